@@ -20,6 +20,7 @@ dependencies:
   - nlohmann_json
   - zlib
   - giflib
+  - xxhash>=0.8
   - gtest
   - patchelf
   - xz

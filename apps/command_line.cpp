@@ -1,4 +1,5 @@
 #include <CLI/CLI.hpp>
+#include <csignal>
 
 #include "commands.hpp"
 #include "core/text.hpp"
@@ -185,6 +186,9 @@ ExitCode dispatch(int argc, char** argv) {
 
 int run_command_line(int argc, char** argv) {
   try {
+    open_closed_standard_streams();
+    // A write past `ulimit -f` then fails as on a full disk.
+    if (std::signal(SIGXFSZ, SIG_IGN) == SIG_ERR) fail("cannot ignore SIGXFSZ: {}", errno_text());
     return static_cast<int>(dispatch(argc, argv));
   } catch (const std::exception& exception) {
     const Error error = as_error(exception);

@@ -1,3 +1,5 @@
+#include <cstdio>
+
 #include "commands.hpp"
 #include "core/units.hpp"
 #include "ranks/job.hpp"
@@ -30,7 +32,11 @@ ExitCode train_command(const TrainRequest& request, const std::string& ranks) {
   return run_job([&](const Group& world) {
     check_launched_ranks(world, parse_integer(ranks));
     const TrainResult result = train(world, request);
-    if (world.is_first()) print_result(result.summary + "\n");
+    if (world.is_first()) {
+      // The run folder is the result, so a summary that nobody reads changes no status.
+      static_cast<void>(std::puts(result.summary.c_str()));
+      static_cast<void>(std::fflush(stdout));
+    }
     return result.code;
   });
 }

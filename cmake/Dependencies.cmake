@@ -20,3 +20,8 @@ find_library(DNNL_LIBRARY dnnl HINTS ENV DNNLROOT PATH_SUFFIXES lib lib64 REQUIR
 add_library(lockstep_dnnl INTERFACE IMPORTED)
 target_include_directories(lockstep_dnnl INTERFACE ${DNNL_INCLUDE_DIR})
 target_link_libraries(lockstep_dnnl INTERFACE ${DNNL_LIBRARY})
+
+# Used as a header, which lets XXH3 be inlined and leaves nothing to load at run time.
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+add_library(lockstep_xxhash INTERFACE IMPORTED)
+target_include_directories(lockstep_xxhash INTERFACE ${XXHASH_INCLUDE_DIR})

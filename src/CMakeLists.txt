@@ -1,4 +1,5 @@
 add_library(lockstep_runtime STATIC
+  core/file_errors.cpp
   core/files.cpp
   core/shape.cpp
   core/spaces.cpp
@@ -95,8 +96,10 @@ add_library(lockstep_runtime STATIC
   replay/step_replay.cpp
   replay/transitions.cpp
   checkpoint/checkpoint_folder.cpp
+  checkpoint/checkpoint_list.cpp
   checkpoint/hdf5_file.cpp
   checkpoint/policy_file.cpp
+  checkpoint/run_folder.cpp
   checkpoint/saved_policy.cpp
   checkpoint/state_files.cpp
   report/chart.cpp
@@ -106,7 +109,6 @@ add_library(lockstep_runtime STATIC
   report/plan_json.cpp
   report/plan_report.cpp
   report/report_page.cpp
-  report/run_folder.cpp
   report/run_record.cpp
   algorithms/a2c/a2c_recipe.cpp
   algorithms/algorithm.cpp
@@ -171,7 +173,7 @@ add_library(lockstep_runtime STATIC
 target_link_libraries(lockstep_runtime
   PUBLIC lockstep_headers fmt::fmt Threads::Threads ${CMAKE_DL_LIBS}
   PRIVATE MPI::MPI_CXX HDF5::HDF5 Eigen3::Eigen lockstep_dnnl yaml-cpp::yaml-cpp nlohmann_json::nlohmann_json)
-target_link_libraries(lockstep_runtime PRIVATE GIF::GIF ZLIB::ZLIB)
+target_link_libraries(lockstep_runtime PRIVATE GIF::GIF ZLIB::ZLIB lockstep_xxhash)
 target_include_directories(lockstep_runtime PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_precompile_headers(lockstep_runtime PRIVATE ${LOCKSTEP_COMMON_HEADERS})
 set_source_files_properties(

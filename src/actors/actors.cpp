@@ -95,6 +95,7 @@ void Actors::fetch(Device& device, DeviceSpan<const float> actions) const {
 }
 
 void Actors::step(Range slots) {
+  if (before_step_) before_step_();
   spaces_.clip_to_bounds(of_slots(buffers_.actions, slots));
   environment_->send(slots);
   environment_->receive(slots);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "device/device.hpp"
@@ -58,6 +59,8 @@ class Actors {
   void note_greedy(Range slots) const;
   // Waits for the device, so earlier uploads from buffers() are done before the environment writes there again.
   void fetch(Device& device, DeviceSpan<const float> actions) const;
+  // `check` may throw, to end a rollout between two steps.
+  void call_before_steps(std::function<void()> check) { before_step_ = std::move(check); }
   void step(Range slots);
   void step() { step({0, slots_.count}); }
 
@@ -116,6 +119,7 @@ class Actors {
   std::span<double> last_returns_;
   std::span<Index> last_lengths_;
   EpisodeTotals totals_;
+  std::function<void()> before_step_;
 };
 
 }  // namespace lockstep

@@ -1,12 +1,16 @@
 #include "checkpoint/hdf5_file.hpp"
 
 #include <hdf5.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <utility>
 
-#include "core/error.hpp"
+#include "checkpoint/format.hpp"
+#include "core/file_errors.hpp"
 #include "core/progress.hpp"
 #include "core/text.hpp"
 
@@ -16,6 +20,8 @@ namespace {
 using Extents = std::vector<hsize_t>;
 
 constexpr Bytes kLongestText = 16 * kMiB;
+constexpr const char* kDigestsAttribute = "xxh3_64";
+constexpr const char* kDigestSeedAttribute = "digest_seed";
 
 void start_library() {
   static const bool started = [] {
@@ -34,12 +40,14 @@ std::string deepest_error() {
         return 0;
       },
       &text);
-  // A failed system call comes wrapped in a dump of addresses and sizes.
-  constexpr std::string_view kOpening = "error message = '";
-  const std::size_t opening = text.find(kOpening);
-  if (opening == std::string::npos) return text;
-  text.erase(0, opening + kOpening.size());
-  return text.substr(0, text.find('\''));
+  return text;
+}
+
+// HDF5 gives the number of a failed system call only inside its message. 0 for any other failure.
+int system_error_in(const std::string& message) {
+  constexpr std::string_view kOpening = "errno = ";
+  const std::size_t opening = message.rfind(kOpening);
+  return opening == std::string::npos ? 0 : static_cast<int>(std::strtol(&message[opening + kOpening.size()], nullptr, 10));
 }
 
 hid_t native_type(DType type) {
@@ -51,42 +59,12 @@ hid_t native_type(DType type) {
 
 Extents extents(const Shape& shape) { return {shape.begin(), shape.end()}; }
 
-// The largest block that is contiguous in the flattened array: whole in its last dimensions, and 1 in its first.
-Shape block_shape(const Shape& shape, DType type) {
-  Shape block(shape.size(), 1);
-  Index room = Hdf5File::kBlockBytes / size_of(type);
-  for (Index axis = std::ssize(shape) - 1; axis >= 0 && room > 1; --axis) {
-    // Even pieces, since the last chunk takes its full size on disk.
-    block[axis] = divide_up(shape[axis], divide_up(shape[axis], room));
-    room = block[axis] == shape[axis] ? room / shape[axis] : 1;
-  }
-  return block;
-}
-
-// Calls visit(start, count) for each block of some rows, in the order of the flattened array.
-template <class Visit>
-void for_blocks(const Shape& shape, DType type, Range rows, Visit visit) {
-  const Shape block = block_shape(shape, type);
-  Shape end = shape;
-  end.front() = rows.end();
-  Shape start(shape.size(), 0);
-  start.front() = rows.first;
-  while (start.front() < end.front()) {
-    Shape count = block;
-    for (std::size_t axis = 0; axis < shape.size(); ++axis)
-      count[axis] = std::min(block[axis], end[axis] - start[axis]);
-    visit(extents(start), count);
-    progress().step();
-    for (Index axis = std::ssize(shape) - 1; axis >= 0; --axis) {
-      start[axis] += count[axis];
-      if (start[axis] < end[axis] || axis == 0) break;
-      start[axis] = 0;
-    }
-  }
-}
-
 hid_t make_space(const Shape& shape) {
   return H5Screate_simple(static_cast<int>(shape.size()), extents(shape).data(), nullptr);
+}
+
+herr_t select_block(hid_t space, const ArrayBlocks::Block& block) {
+  return H5Sselect_hyperslab(space, H5S_SELECT_SET, extents(block.start).data(), nullptr, extents(block.extents).data(), nullptr);
 }
 
 std::string stored_type_name(hid_t type) {
@@ -103,14 +81,26 @@ int Hdf5Handle::close() { return id_ < 0 ? 0 : close_(std::exchange(id_, -1)); }
 template <class Status>
 Status Hdf5File::checked(Status status, const std::string& what) const {
   if (status >= 0) return status;
-  if (mode_ == Mode::kCreate) fail("cannot write {} of {}: {}", what, path_.string(), deepest_error());
-  bad_input("cannot read {} of {}: {}. It is damaged, or not a Lockstep checkpoint", what, path_.string(),
-            deepest_error());
+  const std::string message = deepest_error();
+  const int number = system_error_in(message);
+  const std::string reason = number != 0 ? explain_file_error(number) : message;
+  if (is_new_) fail("cannot write {} of {}: {}", what, path_.string(), reason);
+  if (number == ENOENT) bad_input("{} is missing", path_.string());
+  // An address that makes no sense gives EINVAL.
+  if (number != 0 && number != EINVAL) throw UnreadableFile(fmt::format("cannot read {}: {}", path_.string(), reason));
+  bad_input("cannot read {} of {}: {}. It is damaged, or not a Lockstep checkpoint", what, path_.string(), message);
 }
 
-Hdf5File::Hdf5File(Path path, Mode mode) : path_(std::move(path)), mode_(mode), file_(open(mode), H5Fclose) {}
+Hdf5File::Hdf5File(Path path) : path_(std::move(path)), is_new_(false), file_(open(), H5Fclose) {
+  if (has_attribute(kDigestSeedAttribute)) digest_seed_ = read_attribute(kDigestSeedAttribute);
+}
 
-hid_t Hdf5File::open(Mode mode) const {
+Hdf5File::Hdf5File(Path path, std::uint64_t digest_seed)
+    : path_(std::move(path)), is_new_(true), file_(open(), H5Fclose), digest_seed_(digest_seed) {
+  write_attribute(kDigestSeedAttribute, static_cast<Index>(digest_seed));
+}
+
+hid_t Hdf5File::open() const {
   start_library();
   const std::string what = "the header";
   const Hdf5Handle access(checked(H5Pcreate(H5P_FILE_ACCESS), what), H5Pclose);
@@ -118,7 +108,7 @@ hid_t Hdf5File::open(Mode mode) const {
   // A file is never open for writing under its final name, and cluster file systems often have no locks.
   checked(H5Pset_file_locking(access.id(), false, true), what);
 #endif
-  if (mode == Mode::kRead) return checked(H5Fopen(path_.c_str(), H5F_ACC_RDONLY, access.id()), what);
+  if (!is_new_) return checked(H5Fopen(path_.c_str(), H5F_ACC_RDONLY, access.id()), what);
   // The oldest format with checksums on its metadata.
   checked(H5Pset_libver_bounds(access.id(), H5F_LIBVER_V110, H5F_LIBVER_V110), what);
   const Hdf5Handle creation(checked(H5Pcreate(H5P_FILE_CREATE), what), H5Pclose);
@@ -172,6 +162,40 @@ hid_t Hdf5File::create_dataset(const std::string& name, hid_t type, const Shape&
   return checked(H5Dcreate2(file_.id(), name.c_str(), type, space.id(), H5P_DEFAULT, creation.id(), H5P_DEFAULT), name);
 }
 
+std::uint64_t Hdf5File::digest(const std::string& name, Index block, std::span<const std::byte> bytes) const {
+  const std::uint64_t array_seed = XXH3_64bits_withSeed(name.data(), name.size(), digest_seed_.value_or(0));
+  return XXH3_64bits_withSeed(bytes.data(), bytes.size(), array_seed + static_cast<std::uint64_t>(block));
+}
+
+void Hdf5File::write_digests(const std::string& name, hid_t dataset, const Digests& digests) {
+  const Hdf5Handle space(checked(make_space({std::ssize(digests)}), name), H5Sclose);
+  Hdf5Handle attribute(
+      checked(H5Acreate2(dataset, kDigestsAttribute, H5T_NATIVE_UINT64, space.id(), H5P_DEFAULT, H5P_DEFAULT), name),
+      H5Aclose);
+  checked(H5Awrite(attribute.id(), H5T_NATIVE_UINT64, digests.data()), name);
+  checked(attribute.close(), name);
+}
+
+// Empty if the dataset has none.
+Hdf5File::Digests Hdf5File::read_digests(const std::string& name, hid_t dataset, Index blocks) const {
+  if (checked(H5Aexists(dataset, kDigestsAttribute), name) == 0) return {};
+  const Hdf5Handle attribute(checked(H5Aopen(dataset, kDigestsAttribute, H5P_DEFAULT), name), H5Aclose);
+  const Hdf5Handle space(checked(H5Aget_space(attribute.id()), name), H5Sclose);
+  if (H5Sget_simple_extent_npoints(space.id()) != blocks)
+    bad_input("{}: {} does not have a digest for each block. It is damaged", path_.string(), printable(name));
+  Digests digests(blocks);
+  checked(H5Aread(attribute.id(), H5T_NATIVE_UINT64, digests.data()), name);
+  return digests;
+}
+
+void Hdf5File::check_digest(const std::string& name, const Digests& digests, Index block,
+                            std::span<const std::byte> bytes) const {
+  if (digests.empty() || digests[block] == digest(name, block, bytes)) return;
+  bad_input(
+      "{}: {} does not match its digest, so it is damaged. If it was edited on purpose, delete its attribute {}",
+      path_.string(), printable(name), kDigestsAttribute);
+}
+
 // A fixed-length string in a dataset: variable-length ones live in a heap that has no checksum.
 void Hdf5File::write_text(const std::string& name, const std::string& text) {
   const Hdf5Handle type(checked(H5Tcopy(H5T_C_S1), name), H5Tclose);
@@ -179,6 +203,7 @@ void Hdf5File::write_text(const std::string& name, const std::string& text) {
   checked(H5Tset_cset(type.id(), H5T_CSET_UTF8), name);
   Hdf5Handle dataset(create_dataset(name, type.id(), {1}, {1}), H5Dclose);
   checked(H5Dwrite(dataset.id(), type.id(), H5S_ALL, H5S_ALL, H5P_DEFAULT, text.c_str()), name);
+  write_digests(name, dataset.id(), {digest(name, 0, std::as_bytes(std::span(text)))});
   checked(dataset.close(), name);
 }
 
@@ -193,46 +218,64 @@ std::string Hdf5File::read_text(const std::string& name) const {
   std::string text(H5Tget_size(type.id()), '\0');
   checked(H5Dread(dataset.id(), type.id(), H5S_ALL, H5S_ALL, H5P_DEFAULT, text.data()), name);
   text.resize(std::strlen(text.c_str()));
+  check_digest(name, read_digests(name, dataset.id(), 1), 0, std::as_bytes(std::span(text)));
   return text;
 }
 
 void Hdf5File::write_array(const std::string& name, DType type, const Shape& shape, const Source& source) {
-  Hdf5Handle dataset(create_dataset(name, native_type(type), shape, block_shape(shape, type)), H5Dclose);
+  const ArrayBlocks blocks(shape, type);
+  Hdf5Handle dataset(create_dataset(name, native_type(type), shape, blocks.full_extents()), H5Dclose);
   const Hdf5Handle space(checked(H5Dget_space(dataset.id()), name), H5Sclose);
-  Bytes offset = 0;
-  for_blocks(shape, type, {0, shape.front()}, [&](const Extents& start, const Shape& count) {
-    const std::span<const std::byte> bytes = source(offset, element_count(count) * size_of(type));
-    offset += std::ssize(bytes);
+  Digests digests(blocks.count());
+  for (Index number = 0; number < blocks.count(); ++number) {
+    progress().step();
+    const ArrayBlocks::Block block = blocks[number];
+    const std::span<const std::byte> bytes = source(block.offset, block.bytes);
+    digests[number] = digest(name, number, bytes);
     // A chunk that is never written reads as zeros, so the unfilled part of a replay takes no disk.
-    if (bytes.front() == std::byte{0} && std::memcmp(bytes.data(), bytes.data() + 1, bytes.size() - 1) == 0) return;
-    const Hdf5Handle block(checked(make_space(count), name), H5Sclose);
-    checked(H5Sselect_hyperslab(space.id(), H5S_SELECT_SET, start.data(), nullptr, extents(count).data(), nullptr),
-            name);
-    checked(H5Dwrite(dataset.id(), native_type(type), block.id(), space.id(), H5P_DEFAULT, bytes.data()), name);
-  });
+    if (bytes.front() == std::byte{0} && std::memcmp(bytes.data(), bytes.data() + 1, bytes.size() - 1) == 0) continue;
+    const Hdf5Handle memory(checked(make_space(block.extents), name), H5Sclose);
+    checked(select_block(space.id(), block), name);
+    checked(H5Dwrite(dataset.id(), native_type(type), memory.id(), space.id(), H5P_DEFAULT, bytes.data()), name);
+  }
+  write_digests(name, dataset.id(), digests);
   checked(dataset.close(), name);
+}
+
+hid_t Hdf5File::open_array(const std::string& name, const Shape& shape) const {
+  std::string problem = "is not there";
+  if (const Hdf5Handle dataset(H5Dopen2(file_.id(), name.c_str(), H5P_DEFAULT), H5Dclose); dataset.id() >= 0) {
+    const Shape stored = describe_dataset(name, dataset.id()).shape;
+    if (stored == shape) {
+      checked(H5Iinc_ref(dataset.id()), name);
+      return dataset.id();
+    }
+    problem = fmt::format("has shape {} where {} is needed", format_shape(stored), format_shape(shape));
+  }
+  verify(list());  // damage can look like either
+  throw MismatchedArray(fmt::format("{}: {} {}", path_.string(), name, problem));
 }
 
 void Hdf5File::read_array(const std::string& name, DType type, const Shape& shape, Range rows,
                           std::span<std::byte> buffer, const Sink& sink) const {
-  const Hdf5Handle dataset(checked(H5Dopen2(file_.id(), name.c_str(), H5P_DEFAULT), name), H5Dclose);
+  const Hdf5Handle dataset(open_array(name, shape), H5Dclose);
   const Hdf5Handle space(checked(H5Dget_space(dataset.id()), name), H5Sclose);
-  Extents stored(checked(H5Sget_simple_extent_ndims(space.id()), name));
-  checked(H5Sget_simple_extent_dims(space.id(), stored.data(), nullptr), name);
-  if (stored != extents(shape)) {
-    bad_input("{}: {} has shape {} where {} is needed", path_.string(), name,
-              format_shape({stored.begin(), stored.end()}), format_shape(shape));
+  const ArrayBlocks blocks(shape, type);
+  const Digests digests = read_digests(name, dataset.id(), blocks.count());
+  const Bytes row_bytes = element_count(shape) / shape.front() * size_of(type);
+  const Range wanted = blocks.covering(rows);
+  for (Index number = wanted.first; number < wanted.end(); ++number) {
+    progress().step();
+    const ArrayBlocks::Block block = blocks[number];
+    const std::span<std::byte> bytes = buffer.first(block.bytes);
+    const Hdf5Handle memory(checked(make_space(block.extents), name), H5Sclose);
+    checked(select_block(space.id(), block), name);
+    checked(H5Dread(dataset.id(), native_type(type), memory.id(), space.id(), H5P_DEFAULT, bytes.data()), name);
+    check_digest(name, digests, number, bytes);
+    const Bytes first = std::max(block.offset, rows.first * row_bytes);
+    const Bytes end = std::min(block.offset + block.bytes, rows.end() * row_bytes);
+    sink(first - rows.first * row_bytes, bytes.subspan(first - block.offset, end - first));
   }
-  Bytes offset = 0;
-  for_blocks(shape, type, rows, [&](const Extents& start, const Shape& count) {
-    const std::span<std::byte> bytes = buffer.first(element_count(count) * size_of(type));
-    const Hdf5Handle block(checked(make_space(count), name), H5Sclose);
-    checked(H5Sselect_hyperslab(space.id(), H5S_SELECT_SET, start.data(), nullptr, extents(count).data(), nullptr),
-            name);
-    checked(H5Dread(dataset.id(), native_type(type), block.id(), space.id(), H5P_DEFAULT, bytes.data()), name);
-    sink(offset, bytes);
-    offset += std::ssize(bytes);
-  });
 }
 
 StoredArray Hdf5File::describe_dataset(const std::string& name, hid_t dataset) const {

@@ -2,10 +2,12 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "checkpoint/array_blocks.hpp"
 #include "core/files.hpp"
 #include "core/shape.hpp"
 
@@ -42,18 +44,25 @@ struct StoredArray {
 
 // A file in which every byte is under a checksum. Arrays pass through a caller's buffer block by block, so neither
 // writing nor reading needs a second copy of them in memory.
+//
+// HDF5's Fletcher-32 passes a chunk of zeros, or one that belongs elsewhere. So each block also has an XXH3 digest,
+// which depends on its array's name, its place in the array and the file's digest seed.
 class Hdf5File {
  public:
-  static constexpr Bytes kBlockBytes = 256 * kKiB;
+  static constexpr Bytes kBlockBytes = ArrayBlocks::kMaxBytes;
 
-  enum class Mode { kCreate, kRead };
   // Gives, or takes, the bytes at an offset into a flattened array.
   using Source = std::function<std::span<const std::byte>(Bytes offset, Bytes count)>;
   using Sink = std::function<void(Bytes offset, std::span<const std::byte> bytes)>;
 
-  Hdf5File(Path path, Mode mode);
+  // Opens a file to read.
+  explicit Hdf5File(Path path);
+  // Creates one. Files that could be mixed up should have different seeds.
+  Hdf5File(Path path, std::uint64_t digest_seed);
 
   const Path& path() const { return path_; }
+  // Empty for a file of the first release, which has no digests.
+  std::optional<std::uint64_t> digest_seed() const { return digest_seed_; }
 
   void write_attribute(const std::string& name, Index value);
   void write_text(const std::string& name, const std::string& text);
@@ -74,15 +83,23 @@ class Hdf5File {
                   const Sink& sink) const;
 
  private:
-  std::int64_t open(Mode mode) const;
+  using Digests = std::vector<std::uint64_t>;
+
+  std::int64_t open() const;
+  std::int64_t open_array(const std::string& name, const Shape& shape) const;
+  std::uint64_t digest(const std::string& name, Index block, std::span<const std::byte> bytes) const;
+  void write_digests(const std::string& name, std::int64_t dataset, const Digests& digests);
+  Digests read_digests(const std::string& name, std::int64_t dataset, Index blocks) const;
+  void check_digest(const std::string& name, const Digests& digests, Index block, std::span<const std::byte> bytes) const;
   StoredArray describe_dataset(const std::string& name, std::int64_t dataset) const;
   std::int64_t create_dataset(const std::string& name, std::int64_t type, const Shape& shape, const Shape& chunk);
   template <class Status>
   Status checked(Status status, const std::string& what) const;
 
   Path path_;
-  Mode mode_;
+  bool is_new_;
   Hdf5Handle file_;
+  std::optional<std::uint64_t> digest_seed_;
 };
 
 std::string hdf5_version();

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
-#include "checkpoint/checkpoint_folder.hpp"
+#include "checkpoint/checkpoint_list.hpp"
 #include "checkpoint/state_files.hpp"
+#include "core/file_errors.hpp"
 #include "core/text.hpp"
 
 namespace lockstep {
@@ -18,11 +19,11 @@ std::unique_ptr<Hdf5File> open_model(const Path& checkpoint) {
   }
   for (int attempt = 1;; ++attempt) {
     try {
-      return std::make_unique<Hdf5File>(find_model(checkpoint), Hdf5File::Mode::kRead);
+      return std::make_unique<Hdf5File>(find_model(checkpoint));
     } catch (const Error&) {
       if (attempt == kAttempts) throw;
     } catch (const std::filesystem::filesystem_error& error) {
-      if (attempt == kAttempts) bad_input("cannot read {}: {}", error.path1().string(), error.code().message());
+      if (attempt == kAttempts) bad_input("{}", describe_file_error("read the checkpoint", error));
     }
   }
 }
@@ -72,7 +73,7 @@ SavedPolicy PolicyFile::load() const {
 }
 
 void write_policy_file(const Path& path, const SavedPolicy& policy) {
-  Hdf5File file(path, Hdf5File::Mode::kCreate);
+  Hdf5File file(path, policy.header.step);
   file.write_attribute("format_version", kFormatVersion);
   file.write_attribute("step", policy.header.step);
   file.write_text("config", policy.header.config);

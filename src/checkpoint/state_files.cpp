@@ -3,13 +3,15 @@
 #include <algorithm>
 
 #include "checkpoint/hdf5_file.hpp"
+#include "core/units.hpp"
 
 namespace lockstep {
 namespace {
 
-Path shard_path(const Path& folder, Index rank) { return folder / fmt::format("shard-{}.h5", rank); }
-
-Path replay_path(const Path& folder, Index rank) { return folder / fmt::format("{}{}.h5", kReplayFiles, rank); }
+// The files of one checkpoint have consecutive seeds, starting with the model's.
+std::uint64_t shard_digest_seed(std::uint64_t model_seed, Index shard) {
+  return model_seed + 1 + static_cast<std::uint64_t>(shard);
+}
 
 std::string attribute_of(const GpuPath& path) { return fmt::format("gpu_{}", path.key); }
 
@@ -41,7 +43,7 @@ Hdf5File::Sink into(const StateEntry& entry, Bytes first, Device* device) {
 }
 
 void read_replicated(const Path& model, const StateList& state, Device* device, std::span<std::byte> staging) {
-  const Hdf5File file(model, Hdf5File::Mode::kRead);
+  const Hdf5File file(model);
   for (const StateEntry& entry : state) {
     if (entry.scope != Scope::kReplicated) continue;
     file.read_array(entry.name, entry.type, entry.shape, {0, entry.shape.front()}, staging, into(entry, 0, device));
@@ -59,13 +61,15 @@ bool read_sharded(const Path& folder, const ModelHeader& header, Range slots, co
 
     // Says whether the file had the replay.
     const auto read = [&](const Path& path, bool sharded) {
-      const Hdf5File file(path, Hdf5File::Mode::kRead);
+      const Hdf5File file(path);
       check_version(file);
       if (Range{file.read_attribute("first_slot"), file.read_attribute("slots")} != held ||
           file.read_attribute("step") != header.step) {
         bad_input("{} does not hold slots {} to {} at step {}; it is from another checkpoint", path.string(),
                   held.first, held.end() - 1, header.step);
       }
+      if (header.digest_seed && file.digest_seed() != shard_digest_seed(*header.digest_seed, shard))
+        bad_input("{} does not belong to the {} beside it; it is from another checkpoint", path.string(), kModelFile);
       const bool replay = file.read_attribute("holds_replay") != 0;
       for (const StateEntry& entry : state) {
         if (!(entry.scope == Scope::kSharded && sharded) && !(entry.scope == Scope::kReplay && replay)) continue;
@@ -85,8 +89,24 @@ bool read_sharded(const Path& folder, const ModelHeader& header, Range slots, co
 
 }  // namespace
 
+Path shard_path(const Path& folder, Index shard) { return folder / fmt::format("shard-{}.h5", shard); }
+
+Path replay_path(const Path& folder, Index shard) { return folder / fmt::format("replay-{}.h5", shard); }
+
+bool is_checkpoint_file(const Path& file) {
+  const std::string stem = file.stem();
+  const Index shard = parse_integer(stem.substr(stem.find('-') + 1)).value_or(0);
+  const Path name = file.filename();
+  return name == kModelFile || name == shard_path({}, shard) || name == replay_path({}, shard);
+}
+
+std::uint64_t checkpoint_digest_seed(std::uint64_t run_seed, Index step) {
+  constexpr std::uint64_t kOddMultiplier = 0x9E3779B97F4A7C15;  // spreads near seeds and steps far apart
+  return (run_seed * kOddMultiplier + static_cast<std::uint64_t>(step)) * kOddMultiplier;
+}
+
 ModelHeader read_model_header(const Path& model) {
-  const Hdf5File file(model, Hdf5File::Mode::kRead);
+  const Hdf5File file(model);
   check_version(file);
   ModelHeader header{file.read_attribute("step"),
                      file.read_attribute("slots"),
@@ -102,6 +122,8 @@ ModelHeader read_model_header(const Path& model) {
     if (file.has_attribute(attribute_of(path)))
       header.gpu_paths.*path.choice = file.read_attribute(attribute_of(path)) != 0;
   }
+  header.digest_seed = file.digest_seed();
+  header.evaluation_is_due = file.has_attribute("evaluation_is_due");
   return header;
 }
 
@@ -110,7 +132,7 @@ StateFiles::StateFiles(const Declarations& memory)
 
 void StateFiles::write_model(const Path& folder, const ModelHeader& header, const StateList& state,
                              Device& device) const {
-  Hdf5File file(folder / kModelFile, Hdf5File::Mode::kCreate);
+  Hdf5File file(folder / kModelFile, header.digest_seed.value());
   file.write_attribute("format_version", kFormatVersion);
   file.write_attribute("step", header.step);
   file.write_attribute("slots", header.slots);
@@ -121,18 +143,19 @@ void StateFiles::write_model(const Path& folder, const ModelHeader& header, cons
     if (const std::optional<bool> fast = header.gpu_paths.*path.choice)
       file.write_attribute(attribute_of(path), *fast ? 1 : 0);
   }
+  if (header.evaluation_is_due) file.write_attribute("evaluation_is_due", 1);
   file.write_text("config", header.config);
   file.write_text("policy", header.policy);
   write_entries(file, Scope::kReplicated, state, device, staging_);
   file.finish();
 }
 
-void StateFiles::write_shard(const Path& folder, Index step, Index rank, Range slots, const StateList& state,
+void StateFiles::write_shard(const Path& folder, const ModelHeader& header, Index rank, Range slots, const StateList& state,
                              Device& device, ReplaySaving saving) const {
   const auto write = [&](const Path& path, bool sharded, bool replay) {
-    Hdf5File file(path, Hdf5File::Mode::kCreate);
+    Hdf5File file(path, shard_digest_seed(header.digest_seed.value(), rank));
     file.write_attribute("format_version", kFormatVersion);
-    file.write_attribute("step", step);
+    file.write_attribute("step", header.step);
     file.write_attribute("first_slot", slots.first);
     file.write_attribute("slots", slots.count);
     file.write_attribute("holds_replay", replay ? 1 : 0);

@@ -11,8 +11,14 @@
 namespace lockstep {
 
 inline constexpr const char* kModelFile = "model.h5";
-// Starts the names of the files that hold a replay which only the newest checkpoint keeps.
-inline constexpr std::string_view kReplayFiles = "replay-";
+
+Path shard_path(const Path& folder, Index shard);
+// Holds a replay that only the newest checkpoint keeps.
+Path replay_path(const Path& folder, Index shard);
+// Whether it has one of those three kinds of name.
+bool is_checkpoint_file(const Path& file);
+
+std::uint64_t checkpoint_digest_seed(std::uint64_t run_seed, Index step);
 
 // What model.h5 holds besides arrays.
 struct ModelHeader {
@@ -24,6 +30,8 @@ struct ModelHeader {
   std::string config;  // YAML
   std::string policy;  // JSON
   GpuPaths gpu_paths = {};
+  std::optional<std::uint64_t> digest_seed = {};  // the first release has none
+  bool evaluation_is_due = false;  // that of this step was abandoned for a stop
 };
 
 ModelHeader read_model_header(const Path& model);
@@ -37,13 +45,12 @@ class StateFiles {
   explicit StateFiles(const Declarations& memory);
 
   void write_model(const Path& folder, const ModelHeader& header, const StateList& state, Device& device) const;
-  void write_shard(const Path& folder, Index step, Index rank, Range slots, const StateList& state, Device& device,
+  void write_shard(const Path& folder, const ModelHeader& header, Index rank, Range slots, const StateList& state, Device& device,
                    ReplaySaving saving) const;
 
   void read_model(const Path& model, const StateList& state, Device& device) const;
   // Collects these slots from whichever shards hold them, so the rank count may differ from the writer's. Returns
-  // whether the
-  // replay was there for all of them.
+  // whether the replay was there for all of them.
   bool read_shards(const Path& folder, const ModelHeader& header, Range slots, const StateList& state,
                    Device& device) const;
 

@@ -68,6 +68,8 @@ class ConfigReader {
   void skip(const std::string& section);
   // From now on this flag reads as true, whatever is written. The caller tells the user why.
   void turn_on(const std::string& key) { turned_on_.insert(key); }
+  // Saved state depends on this key or section, so a resume may not change it.
+  void fix_on_resume(const std::string& key) { resolved_.fix_on_resume(key); }
   // A problem that shows only beside other settings.
   void complain(const std::string& key, const std::string& problem);
   bool has_problems() const { return !problems_.empty(); }

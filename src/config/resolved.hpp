@@ -14,6 +14,8 @@ class ResolvedConfig {
 
   void set(const std::string& key, std::string value) { entries_.emplace_back(key, std::move(value)); }
   std::optional<std::string> find(const std::string& key) const;
+  void fix_on_resume(const std::string& key) { fixed_on_resume_.push_back(key); }
+  const std::vector<std::string>& fixed_on_resume() const { return fixed_on_resume_; }
   const std::vector<Entry>& entries() const { return entries_; }
 
   // A config that reads back to the same settings.
@@ -21,6 +23,7 @@ class ResolvedConfig {
 
  private:
   std::vector<Entry> entries_;
+  std::vector<std::string> fixed_on_resume_;
 };
 
 std::string yaml_string(const std::string& text);

@@ -8,6 +8,7 @@
 #include <memory>
 
 #include "core/error.hpp"
+#include "core/file_errors.hpp"
 
 namespace lockstep {
 namespace {
@@ -26,7 +27,7 @@ struct CloseStream {
 
 File::File(const Path& path, int flags, int mode)
     : path_(path), descriptor_(::open(path.c_str(), flags | O_CLOEXEC, mode)) {
-  if (descriptor_ < 0) fail("cannot open {}: {}", path.string(), errno_text());
+  if (descriptor_ < 0) fail("cannot open {}: {}", path.string(), explain_file_error(errno));
 }
 
 File::~File() { ::close(descriptor_); }
@@ -37,14 +38,14 @@ void File::write(std::string_view text) {
     if (written >= 0) {
       text.remove_prefix(written);
     } else if (errno != EINTR) {
-      fail("cannot write {}: {}", path_.string(), errno_text());
+      fail("cannot write {}: {}", path_.string(), explain_file_error(errno));
     }
   }
 }
 
 void File::sync() {
   // Some network file systems cannot sync a folder, and say so with EINVAL.
-  if (::fsync(descriptor_) != 0 && errno != EINVAL) fail("cannot write {} to disk: {}", path_.string(), errno_text());
+  if (::fsync(descriptor_) != 0 && errno != EINVAL) fail("cannot write {} to disk: {}", path_.string(), explain_file_error(errno));
 }
 
 std::optional<std::string> read_file(const Path& path, Bytes most) {
@@ -72,13 +73,35 @@ void replace_file(const Path& path, std::string_view text) {
   std::filesystem::rename(temporary, path);
 }
 
-void replace_link(const Path& link, const Path& target) {
+bool replace_link(const Path& link, const Path& target) {
   const Path temporary = temporary_beside(link);
-  std::filesystem::remove(temporary);
-  std::filesystem::create_directory_symlink(target, temporary);
-  // Copying a run with scp or zip turns its links into folders, which rename cannot replace.
-  if (std::filesystem::is_directory(std::filesystem::symlink_status(link))) std::filesystem::remove_all(link);
+  std::filesystem::remove_all(temporary);  // a copy may have turned a leftover into a folder
+  if (::symlink(target.c_str(), temporary.c_str()) != 0) {
+    if (errno == EPERM || errno == EOPNOTSUPP || errno == ENOSYS) return false;
+    fail("cannot make the link {}: {}", link.string(), explain_file_error(errno));
+  }
   std::filesystem::rename(temporary, link);
+  return true;
+}
+
+Path unused_path(const Path& path) {
+  Path unused = path;
+  for (Index number = 2; std::filesystem::exists(std::filesystem::symlink_status(unused)); ++number)
+    unused.replace_filename(fmt::format("{}-{}{}", path.stem().string(), number, path.extension().string()));
+  return unused;
+}
+
+Path move_aside(const Path& path) {
+  Path aside = unused_path(path.parent_path() / (path.stem().string() + "-old" + path.extension().string()));
+  std::filesystem::rename(path, aside);
+  return aside;
+}
+
+void open_closed_standard_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    // open() takes the lowest free number, which is this one.
+    if (::fcntl(stream, F_GETFD) < 0 && ::open("/dev/null", O_RDWR) < 0) fail("cannot open /dev/null: {}", errno_text());
+  }
 }
 
 void sync_to_disk(const Path& path) { File(path, O_RDONLY).sync(); }

@@ -33,7 +33,16 @@ std::optional<std::string> read_file(const Path& path, Bytes most = 16 * kMiB);
 
 // Readers, and a machine that loses power, see the old content or the new and never a part.
 void replace_file(const Path& path, std::string_view text);
-void replace_link(const Path& link, const Path& target);
+// Returns false if the file system has no links.
+bool replace_link(const Path& link, const Path& target);
+
+// `path` if nothing has that name, and otherwise the first free one of name-2, name-3 and so on.
+Path unused_path(const Path& path);
+// Renames what is in the way to name-old, and returns its new path.
+Path move_aside(const Path& path);
+
+// Opens /dev/null in the place of closed standard streams. Otherwise the next files opened would get their output.
+void open_closed_standard_streams();
 
 // Flushes a file, or a folder's list of names, to the disk.
 void sync_to_disk(const Path& path);

@@ -38,9 +38,9 @@ void verify_shards(const Path& folder, Index shards, Inspection& found) {
   for (const Path& path : paths) {
     const std::string name = path.filename();
     const bool is_shard = name.starts_with("shard-");
-    if (path.extension() != ".h5" || !(is_shard || name.starts_with(kReplayFiles))) continue;
+    if (!is_checkpoint_file(path) || name == kModelFile) continue;
     try {
-      verify_arrays(Hdf5File(path, Hdf5File::Mode::kRead), found);
+      verify_arrays(Hdf5File(path), found);
       if (is_shard && found.missing_shards > 0) --found.missing_shards;
     } catch (const Error&) {
       if (std::filesystem::exists(path)) throw;

@@ -7,6 +7,7 @@
 #include <optional>
 #include <thread>
 
+#include "core/file_errors.hpp"
 #include "core/progress.hpp"
 #include "core/stopwatch.hpp"
 #include "ranks/mpi_status.hpp"
@@ -96,6 +97,34 @@ void Group::rest_until_all_arrive() const {
   }
 }
 
+bool Group::work_until_any_gives_up(const std::function<bool()>& work, const std::function<bool()>& give_up) const {
+  constexpr double kPollSeconds = 0.01;
+  constexpr auto kRest = std::chrono::microseconds(200);
+  // Whether any rank gives up, and whether any has work left. Rounds of this run beside the work.
+  std::array<int, 2> any{};
+  MPI_Request round = MPI_REQUEST_NULL;
+  bool has_work = true;
+  bool gives_up = false;
+  while (true) {
+    gives_up = gives_up || give_up();
+    for (const Stopwatch worked; has_work && !gives_up && worked.seconds() < kPollSeconds;) has_work = work();
+    const bool is_idle = gives_up || !has_work;
+    if (is_idle) gives_up = gives_up || give_up();
+    if (size_ == 1 && is_idle) return !gives_up;
+    if (size_ == 1) continue;
+
+    const Waiting waiting;
+    if (round == MPI_REQUEST_NULL) {
+      any = {gives_up ? 1 : 0, has_work ? 1 : 0};
+      check_mpi(MPI_Iallreduce(MPI_IN_PLACE, any.data(), 2, MPI_INT, MPI_MAX, communicator_->handle, &round), "MPI_Iallreduce");
+    }
+    int done = 0;
+    check_mpi(MPI_Test(&round, &done, MPI_STATUS_IGNORE), "MPI_Test");
+    if (done != 0 && (any[0] != 0 || any[1] == 0)) return any[0] == 0;
+    if (done == 0 && is_idle) std::this_thread::sleep_for(kRest);
+  }
+}
+
 void Group::sum(std::span<float> values) const {
   if (size_ > 1) reduce(values, MPI_FLOAT, MPI_SUM, communicator_->handle);
 }
@@ -165,6 +194,8 @@ void Group::together(const std::function<void()>& work) const {
 Error as_error(const std::exception& exception) {
   if (const auto* error = dynamic_cast<const Error*>(&exception)) return *error;
   if (dynamic_cast<const std::bad_alloc*>(&exception) != nullptr) return {ExitCode::kDoesNotFit, "out of host memory"};
+  if (const auto* error = dynamic_cast<const std::filesystem::filesystem_error*>(&exception))
+    return {ExitCode::kFailed, describe_file_error("use a file or folder", *error)};
   return {ExitCode::kFailed, exception.what()};
 }
 

@@ -34,6 +34,9 @@ class Group {
   void barrier() const;
   // A barrier for waits that may be long. Those of the other calls give way to other processes, but keep a core busy.
   void rest_until_all_arrive() const;
+  // Calls `work` until it returns false, and then waits for the other ranks to do the same. If `give_up` says so on any
+  // rank, all stop soon after and return false. Neither may make a call on a group.
+  bool work_until_any_gives_up(const std::function<bool()>& work, const std::function<bool()>& give_up) const;
   void sum(std::span<float> values) const;
   void sum(std::span<double> values) const;
   void maximum(std::span<double> values) const;

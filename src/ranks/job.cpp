@@ -105,7 +105,9 @@ void print_result(const std::string& text) {
   if (std::fflush(stdout) != 0) fail("cannot write to standard output: {}", errno_text());
 }
 
-void print_error(const std::string& message) { fmt::print(stderr, "error: {}\n", message); }
+void print_error(const std::string& message) {
+  static_cast<void>(std::fputs(fmt::format("error: {}\n", message).c_str(), stderr));  // there is nowhere else to say it
+}
 
 bool built_with_open_mpi_5() {
 #if defined(OMPI_MAJOR_VERSION) && OMPI_MAJOR_VERSION >= 5

@@ -8,6 +8,7 @@
 #include <cstdlib>
 
 #include "core/text.hpp"
+#include "ranks/signals.hpp"
 #include "ranks/world_checks.hpp"
 
 namespace lockstep {
@@ -15,11 +16,13 @@ namespace {
 
 // NOLINTBEGIN(concurrency-mt-unsafe): this process has no other thread of its own
 
-[[noreturn]] void become_mpirun(const std::vector<char*>& words, const sigset_t& mask) {
+[[noreturn]] void become_mpirun(const std::vector<char*>& words, sigset_t mask) {
   // Outside the terminal's process group, because mpirun answers Ctrl-C by killing the ranks within two seconds.
   setpgid(0, 0);
   prctl(PR_SET_PDEATHSIG, SIGTERM);
   static_cast<void>(std::signal(SIGTTOU, SIG_IGN));
+  // mpirun would end the job once nobody reads its output.
+  sigaddset(&mask, SIGPIPE);
   sigprocmask(SIG_SETMASK, &mask, nullptr);
   execv(words.front(), words.data());
   perror(words.front());
@@ -75,7 +78,10 @@ ExitCode launch_ranks(Index ranks, const std::vector<std::string>& arguments) {
   sigset_t watched;
   sigset_t before;
   sigemptyset(&watched);
-  for (const int signal : {SIGCHLD, SIGINT, SIGTERM, SIGUSR1}) sigaddset(&watched, signal);
+  sigaddset(&watched, SIGCHLD);
+  for (const int signal : kStopSignals) {
+    if (asks_for_stop(signal)) sigaddset(&watched, signal);
+  }
   static_cast<void>(std::signal(SIGCHLD, SIG_DFL));  // if inherited as ignored, there would be no status to wait for
   sigprocmask(SIG_BLOCK, &watched, &before);
   const pid_t child = fork();

@@ -1,7 +1,6 @@
 #include "ranks/signals.hpp"
 
 #include <atomic>
-#include <csignal>
 
 #include "core/error.hpp"
 
@@ -12,8 +11,15 @@ std::atomic<bool> signalled = false;
 
 }  // namespace
 
+bool asks_for_stop(int signal) {
+  struct sigaction present {};
+  return signal != SIGHUP || sigaction(signal, nullptr, &present) != 0 || present.sa_handler != SIG_IGN;
+}
+
 void catch_stop_signals() {
-  for (const int signal : {SIGUSR1, SIGTERM, SIGINT}) {
+  if (std::signal(SIGPIPE, SIG_IGN) == SIG_ERR) fail("cannot ignore SIGPIPE: {}", errno_text());
+  for (const int signal : kStopSignals) {
+    if (!asks_for_stop(signal)) continue;
     struct sigaction action {};
     action.sa_handler = [](int) { signalled = true; };
     // On the stack that prepare_for_library() sets aside, because the thread's own is not always safe.

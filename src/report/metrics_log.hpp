@@ -12,7 +12,7 @@ namespace lockstep {
 // metrics.jsonl: one JSON object a line. The same numbers go to a TensorBoard file beside it.
 class MetricsLog {
  public:
-  // Drops lines past `step`, which a killed job wrote after its last checkpoint.
+  // Moves lines past `step`, which a killed job wrote after its last checkpoint, to metrics-replaced.jsonl.
   MetricsLog(const Path& path, Index step);
 
   // What the last line kept says, so that the clock runs on across restarts.

@@ -20,6 +20,7 @@ struct Counters {
   double best_return = 0;
 
   std::optional<Index> best() const { return best_step < 0 ? std::nullopt : std::optional(best_step); }
+  void forget_best() { best_step = -1; }
 };
 
 // A rank's part of the job.

@@ -87,7 +87,12 @@ StateList state_of(const StateList& state, bool partner) {
   return part;
 }
 
-Document evaluation_config(const Entrant& entrant, const EvalRequest& request) {
+bool names_environment(const EvalRequest& request) {
+  const Document overrides = Document{}.with(request.overrides);
+  return std::ranges::count(overrides.settings, "env.id", &Setting::key) > 0;
+}
+
+Document evaluation_config(const Entrant& entrant, const EvalRequest& request, bool keeps_options) {
   Document document = stored_config(entrant.config, entrant.description, entrant.model);
   // These described the machine that trained it.
   std::erase_if(document.settings, [](const Setting& setting) {
@@ -95,8 +100,7 @@ Document evaluation_config(const Entrant& entrant, const EvalRequest& request) {
   });
   // Labels may be turned off.
   std::erase_if(document.settings, [](const Setting& setting) { return setting.key == "algorithm.label_weight"; });
-  // Another environment does not take this one's options.
-  if (std::ranges::any_of(request.overrides, [](const std::string& text) { return text.starts_with("env.id="); })) {
+  if (!keeps_options) {
     std::erase_if(document.settings, [](const Setting& setting) {
       return is_in_any(setting.key, {"env.options", "eval.env", "algorithm.initial_log_std", "algorithm.scale_actions",
                                      "algorithm.bounds_weight"});
@@ -119,6 +123,23 @@ void refuse_training_overrides(const Document& document) {
         "{}: {}: does not apply to eval, which takes seed, the env section except env.count, and the eval, device, "
         "memory and actors sections",
         setting.where, printable(setting.key));
+  }
+}
+
+// An environment that the command names may be the run's own, moved or renamed, or one that has other options.
+Settings read_evaluation_settings(const Group& world, const Entrant& entrant, const EvalRequest& request, Console& console) {
+  const auto read = [&](bool keeps_options) {
+    Document document;
+    world.together([&] { document = evaluation_config(entrant, request, keeps_options); });
+    return Settings::read(document, world);
+  };
+  try {
+    return read(true);
+  } catch (const Error& refusal) {
+    if (refusal.code() != ExitCode::kBadInput || !names_environment(request)) throw;
+    Settings settings = read(false);
+    console.warn(fmt::format("playing without the run's env.options, which this environment refuses: {}", refusal.what()));
+    return settings;
   }
 }
 
@@ -163,20 +184,18 @@ LstmSpaces open_hardware(const Group& world, Hardware& hardware, const std::vect
 EvalResult evaluate(const Group& world, const EvalRequest& request) {
   std::vector<Entrant> entrants = {find_entrant(world, request.checkpoint)};
   if (!request.partner.empty()) entrants.push_back(find_entrant(world, request.partner));
-  Document document;
-  world.together([&] { document = evaluation_config(entrants.front(), request); });
-  Settings settings = Settings::read(document, world);
+  Console console(world);
+  Settings settings = read_evaluation_settings(world, entrants.front(), request, console);
   settings.eval.episodes =
       request.episodes.value_or(settings.eval.episodes > 0 ? settings.eval.episodes : kDefaultEpisodes);
   world.together([&] {
-    refuse_training_overrides(document);
+    refuse_training_overrides(settings.document);
     if (entrants.size() > 1 && settings.task->spaces().players == 1)
       bad_input("--partner needs an environment with several players, and this has one");
     if (entrants.size() > 1 && !request.video.empty()) bad_input("--video films one policy; leave out --partner");
     for (Entrant& entrant : entrants) seat(entrant, settings.task->spaces());
   });
 
-  Console console(world);
   Hardware hardware(world, settings, console);
   settings.settle_on(hardware.machine(), world.rank());
   const LstmSpaces spaces = open_hardware(world, hardware, entrants, settings);
@@ -186,7 +205,7 @@ EvalResult evaluate(const Group& world, const EvalRequest& request) {
       film_episode(settings, entrants.front().model, entrants.front().description, request.video);
   });
   std::unique_ptr<RankMemory> memory;
-  ThreadPool threads(1);
+  ThreadPool threads(std::min(hardware.threads(), settings.eval_task->useful_threads(Evaluator::batch_slots(settings.eval, world.size()))));
   std::optional<Table> table;
   world.together([&] {
     memory = RankMemory::make(hardware.device(), [&](const Declarations& declarations) {

@@ -12,7 +12,6 @@ struct Evaluator::Sums {
   double lengths = 0;
   double successes = 0;
   double cut = 0;
-  bool abandoned = false;
 };
 
 std::string format_return(double value, int decimals) {
@@ -66,48 +65,56 @@ void Evaluator::let_partner_act(Device& device, Index first_episode, const std::
 }
 
 // Only each slot's first episode counts: taking whichever end first would favour short ones.
-void Evaluator::play(Device& device, const Policy& policy, Range episodes, std::uint64_t seed,
-                     const std::function<bool()>& give_up, Sums& sums) {
-  constexpr Index kStepsBetweenAsking = 32;
-  std::ranges::fill(counted_, 0);
-  const Network::Hold hold(policy.network(), device);
-  for (Index step = 1, playing = episodes.count; playing > 0 && !sums.abandoned; ++step) {
-    device.upload(observations_, actors_.buffers().observations);
-    states_.forget_ended(device);
-    std::optional<Exploration> exploration;
-    if (!settings_.deterministic)
-      exploration = evaluation_exploration(seed, episodes.first * actors_.spaces().players, step);
-    policy.act(device, observations_, {.actions = actions_, .exploration = exploration, .states = states_.rows()});
-    actors_.fetch(device, actions_);
-    let_partner_act(device, episodes.first, exploration);
-    actors_.step();
-    for (Index slot = 0; slot < episodes.count; ++slot) {
-      if (counted_[slot] != 0 || !(actors_.ended(slot) || step == settings_.max_steps)) continue;
-      counted_[slot] = 1;
-      --playing;
-      sums.cut += actors_.ended(slot) ? 0 : 1;
-      sums.returns += actors_.episode_return(slot);
-      sums.squares += actors_.episode_return(slot) * actors_.episode_return(slot);
-      sums.successes += actors_.ended(slot) ? actors_.buffers().succeeded[slot] : 0;
-      sums.lengths += static_cast<double>(actors_.episode_length(slot));
+Index Evaluator::take_step(Device& device, const Policy& policy, Range episodes, std::uint64_t seed, Index step, Sums& sums) {
+  device.upload(observations_, actors_.buffers().observations);
+  states_.forget_ended(device);
+  std::optional<Exploration> exploration;
+  if (!settings_.deterministic)
+    exploration = evaluation_exploration(seed, episodes.first * actors_.spaces().players, step);
+  policy.act(device, observations_, {.actions = actions_, .exploration = exploration, .states = states_.rows()});
+  actors_.fetch(device, actions_);
+  let_partner_act(device, episodes.first, exploration);
+  actors_.step();
+  Index playing = 0;
+  for (Index slot = 0; slot < episodes.count; ++slot) {
+    if (counted_[slot] != 0) continue;
+    if (!actors_.ended(slot) && step < settings_.max_steps) {
+      ++playing;
+      continue;
     }
-    sums.abandoned = step % kStepsBetweenAsking == 1 && give_up();
+    counted_[slot] = 1;
+    sums.cut += actors_.ended(slot) ? 0 : 1;
+    sums.returns += actors_.episode_return(slot);
+    sums.squares += actors_.episode_return(slot) * actors_.episode_return(slot);
+    sums.successes += actors_.ended(slot) ? actors_.buffers().succeeded[slot] : 0;
+    sums.lengths += static_cast<double>(actors_.episode_length(slot));
   }
+  return playing;
 }
 
 std::optional<Evaluation> Evaluator::run(Device& device, const Group& world, const Policy& policy, std::uint64_t seed,
                                          const std::function<bool()>& give_up) {
   const Range own = share_of(settings_.episodes, world.rank(), world.size());
+  const Network::Hold hold(policy.network(), device);
   Sums sums;
-  for (Index first = own.first; first < own.end() && !sums.abandoned; first += actors_.slots().count) {
-    actors_.reset({seed, Purpose::kEvaluationEpisodes, first});
-    play(device, policy, {first, std::min(own.end() - first, actors_.slots().count)}, seed, give_up, sums);
-  }
-  std::array pooled = {sums.returns, sums.squares, sums.lengths, sums.successes, sums.cut, sums.abandoned ? 1.0 : 0.0};
-  world.rest_until_all_arrive();
+  Range batch{own.first, 0};
+  Index playing = 0;
+  Index step = 0;
+  const auto play = [&] {
+    if (playing == 0) {
+      if (batch.end() == own.end()) return false;
+      batch = {batch.end(), std::min(own.end() - batch.end(), actors_.slots().count)};
+      actors_.reset({seed, Purpose::kEvaluationEpisodes, batch.first});
+      std::ranges::fill(counted_, 0);
+      step = 0;
+    }
+    playing = take_step(device, policy, batch, seed, ++step, sums);
+    return true;
+  };
+  if (!world.work_until_any_gives_up(play, give_up)) return std::nullopt;
+  std::array pooled = {sums.returns, sums.squares, sums.lengths, sums.successes, sums.cut};
   world.sum(pooled);
-  const auto [returns, squares, lengths, successes, cut, abandoned] = pooled;
-  if (abandoned > 0) return std::nullopt;
+  const auto [returns, squares, lengths, successes, cut] = pooled;
   const auto episodes = static_cast<double>(settings_.episodes);
   const double mean = returns / episodes;
   return Evaluation{settings_.episodes,

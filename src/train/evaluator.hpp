@@ -51,8 +51,8 @@ class Evaluator {
     RecurrentStates states;
     std::span<float> actions;
   };
-  void play(Device& device, const Policy& policy, Range episodes, std::uint64_t seed,
-            const std::function<bool()>& give_up, Sums& sums);
+  // Returns how many of the episodes go on.
+  Index take_step(Device& device, const Policy& policy, Range episodes, std::uint64_t seed, Index step, Sums& sums);
   void let_partner_act(Device& device, Index first_episode, const std::optional<Exploration>& exploration);
 
   EvalSettings settings_;

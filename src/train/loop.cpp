@@ -1,6 +1,7 @@
 #include "train/loop.hpp"
 
 #include "checkpoint/checkpoint_folder.hpp"
+#include "checkpoint/run_folder.hpp"
 #include "core/text.hpp"
 #include "core/units.hpp"
 #include "ranks/signals.hpp"
@@ -11,9 +12,11 @@
 namespace lockstep {
 namespace {
 
-enum class Stop { kNone, kSteps, kTime, kSignal, kMemory };
+enum class Stop { kNone, kSteps, kTime, kSignal, kMemory, kMetrics };
 
 constexpr Index kIterationsPerCheck = 200;  // of the replicated state, which is also checked before each save
+
+struct NearMemoryLimit : std::exception {};
 
 class Loop : ReadyRank {
  public:
@@ -23,18 +26,27 @@ class Loop : ReadyRank {
         counters_(parts.counters),
         checkpoints_(run),
         first_step_(counters_.step),
+        saved_step_(counters_.step),
         reporter_(world, settings, plan, counters_, metrics, console),
         watch_(plan, world.rank(), hardware.node(), [this] { return parts.process_bytes(); }),
-        replicas_(state, parts.files.staging()) {}
+        replicas_(state, parts.files.staging()) {
+    parts.actors.call_before_steps([this] {
+      if (watch_.rank_is_near_limit()) throw NearMemoryLimit();
+    });
+  }
+  ~Loop() { parts.actors.call_before_steps({}); }
+  Loop(const Loop&) = delete;
+  Loop& operator=(const Loop&) = delete;
 
   TrainResult train() {
+    if (evaluation_is_due && parts.evaluator) {
+      if (const std::optional<Evaluation> evaluation = evaluate()) reporter_.show(evaluation);
+    }
     while (!finished() && stop_ == Stop::kNone) {
       const Position position{counters_.iteration,
                               1 - static_cast<double>(counters_.step) / static_cast<double>(settings.total_steps)};
-      progress().phase = Phase::kCollecting;
-      parts.collect(runtime_, position);
-      if (parts.evaluator) parts.evaluator->environment().check_processes();
-      finish(Phase::kCollecting);
+      if (!collect(position)) return stop_within_rollout();
+      evaluation_is_due = false;
       progress().phase = Phase::kLearning;
       const Lesson lesson = parts.algorithm->learn(runtime_, position);
       finish(Phase::kLearning);
@@ -46,7 +58,7 @@ class Loop : ReadyRank {
                          counters_.best_step == counters_.step;
       if (saves || counters_.iteration % kIterationsPerCheck == 0) replicas_.run(runtime_);
       if (evaluation || saves || is_due(settings.report_every_steps)) report(lesson, evaluation);
-      if (saves) save();
+      if (saves) save(settings.recipe->replay_saving());
     }
     return conclude();
   }
@@ -61,6 +73,35 @@ class Loop : ReadyRank {
   void finish(Phase phase) {
     watch_.finish(phase);
     reporter_.finish(phase);
+  }
+
+  // False on every rank if one left its rollout unfinished, for lack of memory.
+  bool collect(const Position& position) {
+    progress().phase = Phase::kCollecting;
+    std::array unfinished = {0.0};
+    try {
+      parts.collect(runtime_, position);
+    } catch (const NearMemoryLimit&) {
+      unfinished = {1.0};
+    }
+    if (parts.evaluator) parts.evaluator->environment().check_processes();
+    finish(Phase::kCollecting);
+    world.sum(unfinished);
+    return unfinished[0] == 0;
+  }
+
+  TrainResult stop_within_rollout() {
+    stop_ = Stop::kMemory;
+    if (counters_.step == first_step_) {
+      throw SharedError(ExitCode::kDoesNotFit,
+                        fmt::format("{}. That was within the first rollout, so there is nothing new to save; mend the "
+                                    "leak, or give the job more memory", why_stopped()));
+    }
+    if (counters_.step > saved_step_) {
+      console.warn("the rollout was left unfinished, so this checkpoint has no replay and a resume from it is not exact");
+      save(ReplaySaving::kNone);
+    }
+    return conclude();
   }
 
   void advance(const Lesson& lesson) {
@@ -83,9 +124,10 @@ class Loop : ReadyRank {
         out_of_time ? 1.0 : 0.0,
         stop_was_signalled() ? 1.0 : 0.0,
         watch_.node_is_near_limit() ? 1.0 : 0.0,
+        reporter_.write_failure().empty() ? 0.0 : 1.0,
         settings.checkpoint_every_seconds && since_save_.seconds() >= *settings.checkpoint_every_seconds ? 1.0 : 0.0};
     world.sum(sums);
-    const auto [episodes, returns, lengths, successes, timed_out, signalled, near_limit, time_to_save] = sums;
+    const auto [episodes, returns, lengths, successes, timed_out, signalled, near_limit, unlogged, time_to_save] = sums;
     save_is_due_ = time_to_save > 0;
     counters_.episodes += static_cast<Index>(episodes);
     reporter_.count({episodes, returns, lengths, successes});
@@ -93,16 +135,18 @@ class Loop : ReadyRank {
     if (timed_out > 0) stop_ = Stop::kTime;
     if (signalled > 0) stop_ = Stop::kSignal;
     if (near_limit > 0) stop_ = Stop::kMemory;
+    if (unlogged > 0) stop_ = Stop::kMetrics;
   }
 
   std::optional<Evaluation> evaluate() {
     progress().phase = Phase::kEvaluating;
     const auto give_up = [this] {
-      return stop_ == Stop::kMemory || stop_was_signalled() || watch_.rank_is_near_limit();
+      return stop_ == Stop::kMemory || stop_ == Stop::kSignal || stop_was_signalled() || watch_.rank_is_near_limit();
     };
     const auto evaluation =
         parts.evaluator.value().run(runtime_.acting, world, parts.acting_policy(runtime_), settings.seed, give_up);
     finish(Phase::kEvaluating);
+    evaluation_is_due = !evaluation;
     if (!evaluation) {
       agree();  // on why it was given up
       return std::nullopt;
@@ -121,26 +165,32 @@ class Loop : ReadyRank {
     reporter_.report(lesson, evaluation, watch_.resident(), hardware.device_use(plan.ranks[world.rank()].device_bytes));
   }
 
-  void save() {
+  void save(ReplaySaving replay) {
     progress().phase = Phase::kSaving;
-    checkpoints_.save(world, counters_.step, counters_.best(), settings.checkpoints_kept, [&](const Path& folder) {
-      if (world.is_first()) {
-        const ModelHeader header{counters_.step,
-                                 settings.slots,
-                                 world.size(),
-                                 plan.splits_minibatches() ? plan.micro_batch_rows : 0,
-                                 plan.convolution_workspace,
-                                 settings.resolved.yaml(),
-                                 parts.policy.description().to_json(),
-                                 plan.gpu_paths.value_or(settings.gpu_paths)};
-        parts.files.write_model(folder, header, state, runtime_.device);
-      }
-      parts.actors.environment().record_state();
-      parts.files.write_shard(folder, counters_.step, world.rank(), parts.actors.slots(), state, runtime_.device,
-                              settings.recipe->replay_saving());
+    const ModelHeader header{counters_.step,
+                             settings.slots,
+                             world.size(),
+                             plan.splits_minibatches() ? plan.micro_batch_rows : 0,
+                             plan.convolution_workspace,
+                             settings.resolved.yaml(),
+                             parts.policy.description().to_json(),
+                             plan.gpu_paths.value_or(settings.gpu_paths),
+                             checkpoint_digest_seed(settings.seed, counters_.step),
+                             evaluation_is_due};
+    const bool has_links =
+        checkpoints_.save(world, counters_.step, counters_.best(), settings.checkpoints_kept, [&](const Path& folder) {
+          if (world.is_first()) parts.files.write_model(folder, header, state, runtime_.device);
+          parts.actors.environment().record_state();
+          parts.files.write_shard(folder, header, world.rank(), parts.actors.slots(), state, runtime_.device, replay);
+        });
+    world.together([&] {
+      if (world.is_first()) RunFolder::note_checkpoint(run);
     });
+    if (!has_links && !std::exchange(warned_of_links_, true))
+      console.warn("this file system has no links, so checkpoints/latest and checkpoints/best are not made");
     finish(Phase::kSaving);
     since_save_.restart();
+    saved_step_ = counters_.step;
   }
 
   std::string why_stopped() const {
@@ -159,15 +209,12 @@ class Loop : ReadyRank {
   TrainResult conclude() {
     const std::string step = format_count(counters_.step);
     const std::string checkpoint = checkpoints_.path_of(counters_.step).string();
+    if (const std::string failure = world.broadcast(reporter_.write_failure()); !failure.empty())
+      throw SharedError(ExitCode::kFailed, fmt::format("{}. The run was saved at step {}", failure, step));
     if (!finished()) {
       console.say(fmt::format("Stopping early: {}.", why_stopped()));
       return {ExitCode::kStopped,
               fmt::format("Stopped at step {}; continue with --resume.\nCheckpoint: {}", step, checkpoint), checkpoint};
-    }
-    if (counters_.step == first_step_) {
-      return {ExitCode::kDone,
-              fmt::format("Already finished at step {}; raise total_steps to go on.\nCheckpoint: {}", step, checkpoint),
-              checkpoint};
     }
     std::string summary = fmt::format("Trained to step {} in {:.1f} s ({} steps/s).\n", step, reporter_.seconds(),
                                       format_count(std::llround(reporter_.steps_per_second())));
@@ -188,6 +235,7 @@ class Loop : ReadyRank {
   Counters& counters_;
   CheckpointFolder checkpoints_;
   Index first_step_;
+  Index saved_step_;
   Index previous_step_ = 0;
   Reporter reporter_;
   MemoryWatch watch_;
@@ -196,6 +244,7 @@ class Loop : ReadyRank {
   bool save_is_due_ = false;
   Stop stop_ = Stop::kNone;
   bool warned_ = false;
+  bool warned_of_links_ = false;
   std::optional<Evaluation> last_evaluation_;
 };
 

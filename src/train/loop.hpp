@@ -23,6 +23,7 @@ struct ReadyRank {
   const Stopwatch& since_start;
   Path run;
   Path metrics;
+  bool evaluation_is_due = false;  // the job before was stopped during it
 };
 
 // Collect, learn, agree; then evaluate, report or save. Every decision rests on counters or on allreduced values, so

@@ -1,7 +1,9 @@
 #include "train/memory_watch.hpp"
 
 #include <algorithm>
+#include <ctime>
 
+#include "core/stopwatch.hpp"
 #include "core/units.hpp"
 
 namespace lockstep {
@@ -11,6 +13,15 @@ namespace {
 constexpr Bytes kOrdinaryGrowth = 8 * kMiB;
 
 Bytes margin_below(Bytes limit) { return std::clamp(limit / 50, 8 * kMiB, kGiB); }
+
+constexpr double kMeasuringShare = 0.002;  // of a rank's time
+
+// Advances every few milliseconds, and is cheap enough to read at each step.
+double coarse_seconds() {
+  timespec now{};
+  if (clock_gettime(CLOCK_MONOTONIC_COARSE, &now) != 0) fail("cannot read the clock: {}", errno_text());
+  return static_cast<double>(now.tv_sec) + static_cast<double>(now.tv_nsec) * 1e-9;
+}
 
 }  // namespace
 
@@ -39,7 +50,11 @@ bool MemoryWatch::node_is_near_limit() {
 }
 
 bool MemoryWatch::rank_is_near_limit() {
+  const double now = coarse_seconds();
+  if (now < next_measurement_) return near_limit_;
+  const Stopwatch measuring;
   const Bytes since_look = measure() - start_ - kOrdinaryGrowth - growth_at_last_look_;
+  next_measurement_ = now + measuring.seconds() / kMeasuringShare;
   near_limit_ |= since_look > 0 && node_growth_ + node_.size() * (since_look + kOrdinaryGrowth) > headroom_;
   return near_limit_;
 }

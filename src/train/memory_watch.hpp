@@ -23,7 +23,7 @@ class MemoryWatch {
   void finish(Phase phase);
   // Whether the node's limit might be reached before the next look but one. All ranks of the node call it.
   bool node_is_near_limit();
-  // The same from this rank's growth alone, for use inside a phase. Once true, both stay true.
+  // The same from this rank's growth alone, and cheap enough for every step. Once true, both stay true.
   bool rank_is_near_limit();
 
   // Names the rank and the phase that grew most. Every rank calls it.
@@ -43,6 +43,7 @@ class MemoryWatch {
   Bytes growth_at_last_look_ = 0;
   Bytes node_growth_ = 0;
   Bytes largest_jump_ = 0;
+  double next_measurement_ = 0;
   bool near_limit_ = false;
 };
 

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "checkpoint/checkpoint_folder.hpp"
+#include "checkpoint/checkpoint_list.hpp"
 #include "checkpoint/policy_file.hpp"
+#include "checkpoint/run_folder.hpp"
 #include "checkpoint/state_files.hpp"
-#include "report/run_folder.hpp"
 #include "train/stored_settings.hpp"
 
 namespace lockstep {
@@ -37,25 +37,20 @@ StoredPolicy first_readable(const std::vector<Path>& checkpoints) {
   return {};
 }
 
-std::vector<Path> newest_first(const Path& run) {
-  std::vector<Path> checkpoints;
-  std::error_code failure;
-  if (!std::filesystem::is_directory(run, failure)) return checkpoints;
-  const CheckpointFolder folder(run);
-  for (const Index step : folder.steps()) checkpoints.push_back(folder.path_of(step));
-  std::ranges::reverse(checkpoints);
-  return checkpoints;
+std::vector<Path> newest_first(const Path& run, const Path& init_from) {
+  std::vector<Path> models;
+  for (const CheckpointEntry& entry : list_checkpoints(run, init_from).newest_first) models.push_back(entry.path / kModelFile);
+  return models;
 }
 
-std::vector<Path> initial_policy_of(const Document& document) {
+Path initial_policy_of(const Document& document) {
   const auto setting = std::ranges::find(document.settings, "network.init_from", &Setting::key);
-  if (setting == document.settings.end() || setting->kind != Setting::Kind::kScalar) return {};
-  return {setting->text};
+  return setting != document.settings.end() && setting->kind == Setting::Kind::kScalar ? setting->text : "";
 }
 
 }  // namespace
 
-Path TrainRequest::run_folder() const { return out.empty() ? RunFolder::default_path(config, resume) : out; }
+Path TrainRequest::run_folder() const { return out.empty() && resume ? RunFolder::newest_default(config) : out; }
 
 Settings read_settings(const TrainRequest& request, const Group& world) {
   // One rank reads the files, so all have the same text even if it is being edited, or exists on one node only.
@@ -70,8 +65,9 @@ Settings read_settings(const TrainRequest& request, const Group& world) {
   world.together([&] {
     document = Document::parse(text, request.config.string()).with(request.overrides);
     if (!world.is_first()) return;
-    if (request.resume) resumed = first_readable(newest_first(request.run_folder()));
-    if (resumed.source.empty()) initial = first_readable(initial_policy_of(document));
+    const Path init_from = initial_policy_of(document);
+    if (request.resume) resumed = first_readable(newest_first(request.run_folder(), init_from));
+    if (resumed.source.empty() && !init_from.empty()) initial = first_readable({init_from});
   });
   resumed.broadcast(world);
   initial.broadcast(world);
@@ -79,7 +75,9 @@ Settings read_settings(const TrainRequest& request, const Group& world) {
     if (!resumed.source.empty()) document = with_resumed_settings(document, resumed.document());
     if (!initial.source.empty()) document = with_policy_settings(document, initial.document());
   });
-  return Settings::read(document, world);
+  Settings settings = Settings::read(document, world);
+  settings.resumes = !resumed.source.empty();
+  return settings;
 }
 
 }  // namespace lockstep

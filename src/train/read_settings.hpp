@@ -13,6 +13,7 @@ struct TrainRequest {
   Path out;  // empty for the default
   bool resume = false;
 
+  // Empty for a new default folder.
   Path run_folder() const;
 };
 

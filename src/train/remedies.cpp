@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "train/planner.hpp"
+#include "train/resume.hpp"
 
 namespace lockstep {
 namespace {
@@ -52,7 +53,7 @@ class Search {
   }
 
   void try_shrinking(Overrides overrides, Shrink shrink) {
-    for (Overrides step = shrink(read(overrides), machine_.ranks()); !step.empty();) {
+    for (Overrides step = allowed(shrink(read(overrides), machine_.ranks())); !step.empty();) {
       for (const std::string& change : step) {
         std::erase_if(overrides,
                       [&](const std::string& old) { return old.starts_with(change.substr(0, change.find('=') + 1)); });
@@ -60,7 +61,7 @@ class Search {
       }
       const Settings smaller = read(overrides);
       if (fits(smaller, machine_)) return remedies_.overrides.push_back(overrides);
-      step = shrink(smaller, machine_.ranks());
+      step = allowed(shrink(smaller, machine_.ranks()));
     }
   }
 
@@ -76,6 +77,13 @@ class Search {
   const Remedies& remedies() const { return remedies_; }
 
  private:
+  Overrides allowed(Overrides overrides) const {
+    std::erase_if(overrides, [&](const std::string& change) {
+      return settings_.resumes && is_fixed_on_resume(change.substr(0, change.find('=')), settings_);
+    });
+    return overrides;
+  }
+
   Settings read(const Overrides& overrides) const { return Settings::read(settings_.document.with(overrides)); }
 
   static bool fits(const Settings& settings, const Machine& machine) {

@@ -79,10 +79,12 @@ void Reporter::report(const Lesson& lesson, const std::optional<Evaluation>& eva
   if (most[2] > 0 && !std::exchange(warned_of_budget_, true)) {
     console_.warn(fmt::format("a rank has grown {} past its GPU budget", format_bytes(static_cast<Bytes>(most[2]))));
   }
-  if (log_) {
-    write_metrics(lesson, evaluation);
-    show(evaluation);
+  try {
+    if (log_ && write_failure_.empty()) write_metrics(lesson, evaluation);
+  } catch (const Error& error) {
+    write_failure_ = error.what();
   }
+  show(evaluation);
   since_report_ = {};
 }
 
@@ -123,8 +125,9 @@ void Reporter::show(const std::optional<Evaluation>& evaluation) {
   if (!evaluation && (console_.is_terminal() || !line_is_due)) return;
   logged_step_ = counters_.step;
   logged_seconds_ = clock_.seconds();
+  const bool has_trained = counters_.step > first_step_;
   console_.say(fmt::format("step {}  {}{}{}", format_count(counters_.step), evaluation ? describe(*evaluation) : "",
-                           console_.is_terminal() ? "" : status() + "  ", memory_status()));
+                           console_.is_terminal() || !has_trained ? "" : status() + "  ", has_trained ? memory_status() : ""));
 }
 
 std::string Reporter::status() const {

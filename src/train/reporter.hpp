@@ -21,6 +21,10 @@ class Reporter {
   void count(const EpisodeTotals& episodes);
   // Writes a line of metrics. Every rank calls it.
   void report(const Lesson& lesson, const std::optional<Evaluation>& evaluation, Bytes resident, DeviceUse device);
+  // Prints a line, if one is due.
+  void show(const std::optional<Evaluation>& evaluation);
+  // Why the metrics could not be written, on the first rank. The job is then to save and end.
+  const std::string& write_failure() const { return write_failure_; }
 
   double steps_per_second() const;
   double seconds() const { return clock_.seconds(); }
@@ -36,7 +40,6 @@ class Reporter {
   };
 
   void write_metrics(const Lesson& lesson, const std::optional<Evaluation>& evaluation);
-  void show(const std::optional<Evaluation>& evaluation);
   std::string status() const;
   std::string memory_status() const;
   double fraction_done() const;
@@ -46,6 +49,7 @@ class Reporter {
   const Counters& counters_;
   Console& console_;
   std::optional<MetricsLog> log_;
+  std::string write_failure_;
   Bytes own_budget_;
   MemoryFigures memory_;
   bool warned_of_budget_ = false;

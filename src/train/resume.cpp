@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "checkpoint/checkpoint_folder.hpp"
+#include "checkpoint/checkpoint_list.hpp"
 #include "core/units.hpp"
 #include "train/components.hpp"
 #include "train/stored_settings.hpp"
@@ -41,15 +41,30 @@ bool keeps_gpu_path(const std::string& key, const std::string& value) {
          std::ranges::any_of(kGpuPaths, [&](const GpuPath& path) { return key == fmt::format("device.{}", path.key); });
 }
 
+bool moves_plugin(const std::string& key, const std::string& before, const std::string& value) {
+  return key == "env.id" && is_plugin_id(before) && is_plugin_id(value);
+}
+
+bool changes_scores(const std::string& key) {
+  return is_in_any(key, {"env", "eval"}) && !is_in_any(key, {"env.id", "env.gpu", "env.check_integers", "eval.every_steps"});
+}
+
+[[noreturn]] void refuse_changes(const Path& run, const std::vector<std::string>& refused) {
+  bad_input("{} cannot be resumed with a change of {}; set it back, or start another run with --out", run.string(),
+            fmt::join(refused, ", and of "));
+}
+
 // Throws for those that the saved state cannot follow.
-std::vector<std::string> list_changes(const Path& run, const ResumePoint& point, const ResolvedConfig& earlier,
-                                      const Settings& settings) {
-  std::vector<std::string> changes;
+void note_changes(const Path& run, const ResolvedConfig& earlier, const Settings& settings, ResumePoint& point) {
+  point.changes.clear();
+  point.changes_scores = false;
   std::vector<std::string> refused;
   for (const auto& [key, value] : settings.resolved.entries()) {
     const std::string before = earlier.find(key).value_or(value);
-    if (before != value && !keeps_gpu_path(key, value) && key != "network.inputs")
-      (shapes_the_state(key) ? refused : changes).push_back(fmt::format("{} from {} to {}", key, before, value));
+    if (before == value || keeps_gpu_path(key, value) || key == "network.inputs") continue;
+    const bool is_refused = is_fixed_on_resume(key, settings) && !moves_plugin(key, before, value);
+    (is_refused ? refused : point.changes).push_back(fmt::format("{} from {} to {}", key, before, value));
+    point.changes_scores |= changes_scores(key);
   }
   const PolicyDescription stored = PolicyDescription::from_json(point.header.policy);
   const Spaces& spaces = stored.spaces;
@@ -61,9 +76,7 @@ std::vector<std::string> list_changes(const Path& run, const ResumePoint& point,
   const std::string inputs = inputs_yaml(settings.recipe->describe_policy(settings.task->spaces()));
   if (spaces == settings.task->spaces() && inputs != inputs_yaml(stored))
     refused.push_back(fmt::format("network.inputs from {} to {}", inputs_yaml(stored), inputs));
-  if (refused.empty()) return changes;
-  bad_input("{} cannot be resumed with a change of {}; set it back, or start another run with --out", run.string(),
-            fmt::join(refused, ", and of "));
+  if (!refused.empty()) refuse_changes(run, refused);
 }
 
 // Why `read` failed on the first rank where it did; empty if it did not.
@@ -72,8 +85,11 @@ std::string damage_met_by(const Group& world, const std::function<void()>& read)
   world.together([&] {
     try {
       read();
-    } catch (const NewerFormat&) {
+    } catch (const UnreadableFile&) {
       throw;
+    } catch (const MismatchedArray& error) {
+      bad_input("{}. The saved state does not fit this environment and these settings; set back what has changed, or "
+                "start another run with --out", error.what());
     } catch (const Error& error) {
       if (error.code() != ExitCode::kBadInput) throw;
       damage = error.what();
@@ -84,14 +100,14 @@ std::string damage_met_by(const Group& world, const std::function<void()>& read)
   return first == all.end() ? "" : *first;
 }
 
-std::string examine(const Group& world, const Path& run, const Settings& settings, ResumePoint& point,
-                    std::vector<std::string>& changes) {
+// Fills in `point` from its checkpoint. Returns the damage, if there is any.
+std::string examine(const Group& world, const Path& run, const Settings& settings, ResumePoint& point) {
   std::string damage = damage_met_by(world, [&] { point.header = read_model_header(point.checkpoint / kModelFile); });
   if (!damage.empty()) return damage;
   world.together([&] {
     const Settings earlier = Settings::resolve(stored_config(
         point.header.config, PolicyDescription::from_json(point.header.policy), point.checkpoint / kModelFile));
-    changes = list_changes(run, point, earlier.resolved, settings);
+    note_changes(run, earlier.resolved, settings, point);
     // The first release kept its choices only in the config.
     point.header.gpu_paths = complete(point.header.gpu_paths, earlier.gpu_paths);
   });
@@ -102,36 +118,56 @@ std::string examine(const Group& world, const Path& run, const Settings& setting
   });
 }
 
+// Empty but on the first rank.
+CheckpointList list_on_first_rank(const Group& world, const Path& run, const Settings& settings) {
+  CheckpointList list;
+  world.together([&] {
+    if (world.is_first()) list = list_checkpoints(run, settings.recipe->network().init_from);
+  });
+  return list;
+}
+
 }  // namespace
 
-std::optional<ResumePoint> find_resume_point(const Group& world, const Path& run, const Settings& settings,
-                                             Console& console) {
-  const CheckpointFolder folder(run);
-  std::vector<Index> steps;
-  world.together([&] {
-    if (world.is_first()) steps = folder.steps();
-  });
-  ResumePoint point;
-  std::vector<std::string> changes;
-  for (std::string damage;; steps.resize(std::max<std::size_t>(steps.size(), 1) - 1)) {
-    Index step = steps.empty() ? -1 : steps.back();
-    world.broadcast(std::span(&step, 1));
-    if (step < 0 && damage.empty()) return std::nullopt;
-    if (step < 0)
-      throw SharedError(ExitCode::kBadInput, damage + ". The run has no older checkpoint; start another with --out");
-    if (!damage.empty()) console.warn(fmt::format("{}. Falling back to step {}", damage, format_count(step)));
-    point.checkpoint = folder.path_of(step);
-    damage = examine(world, run, settings, point, changes);
-    if (damage.empty()) break;
-    point.damaged.push_back(step);
-  }
+bool is_fixed_on_resume(const std::string& key, const Settings& settings) {
+  return shapes_the_state(key) || std::ranges::any_of(settings.resolved.fixed_on_resume(),
+                                                      [&](const std::string& fixed) { return is_within(key, fixed); });
+}
 
-  console.say(fmt::format("Resuming {} at step {}.", run.string(), format_count(point.header.step)));
-  for (const std::string& change : changes) console.say(fmt::format("Changed: {}.", change));
-  if (!settings.task->resumes_episodes()) {
-    console.say("The environment's state is not in a checkpoint, so every slot starts a new episode.");
+std::optional<ResumePoint> find_resume_point(const Group& world, const Path& run, const Settings& settings) {
+  const CheckpointList list = list_on_first_rank(world, run, settings);
+  ResumePoint point;
+  for (const Path& other : list.of_other_runs)
+    point.warnings.push_back(fmt::format("{} is from another run, and is left alone", other.string()));
+  std::vector<std::string> all_damage;
+  std::vector<std::string> new_damage;
+  for (std::size_t next = 0;; ++next) {
+    const CheckpointEntry* entry = next < list.newest_first.size() ? &list.newest_first[next] : nullptr;
+    point.checkpoint = world.broadcast(entry != nullptr ? entry->path.string() : "");
+    if (point.checkpoint.empty()) break;
+    const std::string damage = examine(world, run, settings, point);
+    if (damage.empty()) {
+      for (const std::string& text : new_damage)
+        point.warnings.push_back(fmt::format("{}. Falling back to step {}", text, format_count(point.header.step)));
+      return point;
+    }
+    all_damage.push_back(damage);
+    if (entry != nullptr && !entry->is_set_aside()) new_damage.push_back(damage);
+    if (entry != nullptr && entry->has_standard_name) point.damaged.push_back(entry->path);
   }
-  return point;
+  if (all_damage.empty()) return std::nullopt;
+  throw SharedError(ExitCode::kBadInput, fmt::format("{}. The run has no older checkpoint; start another with --out",
+                                                     fmt::join(all_damage, ".\n")));
+}
+
+std::optional<ResumePoint> find_finished_point(const Group& world, const Path& run, const Settings& settings) {
+  const CheckpointList list = list_on_first_rank(world, run, settings);
+  Index newest = 0;
+  for (const CheckpointEntry& entry : list.newest_first) newest = std::max(newest, entry.step.value_or(0));
+  world.broadcast(std::span(&newest, 1));
+  if (newest < settings.total_steps) return std::nullopt;
+  std::optional<ResumePoint> point = find_resume_point(world, run, settings);
+  return point && point->header.step >= settings.total_steps ? point : std::nullopt;
 }
 
 }  // namespace lockstep

@@ -3,7 +3,6 @@
 #include <optional>
 
 #include "checkpoint/state_files.hpp"
-#include "report/console.hpp"
 #include "train/settings.hpp"
 
 namespace lockstep {
@@ -11,12 +10,19 @@ namespace lockstep {
 struct ResumePoint {
   Path checkpoint;
   ModelHeader header;
-  std::vector<Index> damaged;  // the steps of newer checkpoints
+  std::vector<Path> damaged;  // newer checkpoints that are to be set aside
+  std::vector<std::string> warnings;
+  std::vector<std::string> changes;  // of settings
+  bool changes_scores = false;       // so that earlier evaluations cannot be compared with later ones
 };
 
-// The run's newest whole checkpoint, if it has any. Lists the settings that have changed since, and refuses changes
-// that the saved state cannot follow.
-std::optional<ResumePoint> find_resume_point(const Group& world, const Path& run, const Settings& settings,
-                                             Console& console);
+// The run's newest whole checkpoint, if it has any. Refuses changes of settings that the saved state cannot follow.
+// It writes nothing.
+std::optional<ResumePoint> find_resume_point(const Group& world, const Path& run, const Settings& settings);
+
+// That checkpoint, if it has reached total_steps.
+std::optional<ResumePoint> find_finished_point(const Group& world, const Path& run, const Settings& settings);
+
+bool is_fixed_on_resume(const std::string& key, const Settings& settings);
 
 }  // namespace lockstep

@@ -27,6 +27,7 @@ struct EvalSettings {
 struct Settings {
   Document document;
   ResolvedConfig resolved;
+  bool resumes = false;  // so that some keys cannot be changed
 
   std::uint64_t seed = 0;
   Index total_steps = 0;

@@ -39,6 +39,8 @@ bool is_in_any(const std::string& key, std::initializer_list<const char*> sectio
   return std::ranges::any_of(sections, [&](const char* section) { return is_within(key, section); });
 }
 
+bool is_plugin_id(std::string_view id) { return id.starts_with("plugin:") || id.starts_with("\"plugin:"); }
+
 Document stored_config(const std::string& yaml, const PolicyDescription& policy, const Path& source) {
   Document document = Document::parse(yaml, source.string());
   if (mentions(document, "network.inputs")) return document;
@@ -61,7 +63,9 @@ Document stored_config(const std::string& yaml, const PolicyDescription& policy,
 
 Document with_resumed_settings(Document document, const Document& stored) {
   // Another algorithm or environment has other keys, and is refused for what it is.
-  if (!agree_on(document, stored, "algorithm.name") || !agree_on(document, stored, "env.id")) return document;
+  const bool keeps_environment = agree_on(document, stored, "env.id") ||
+                                 (is_plugin_id(text_of(document, "env.id")) && is_plugin_id(text_of(stored, "env.id")));
+  if (!agree_on(document, stored, "algorithm.name") || !keeps_environment) return document;
   return inherit(std::move(document), stored, [](const std::string& key) {
     return !is_in_any(key, {"stop", "device", "memory", "actors"});
   });

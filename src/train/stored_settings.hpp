@@ -7,6 +7,9 @@ namespace lockstep {
 
 bool is_in_any(const std::string& key, std::initializer_list<const char*> sections);
 
+// It may be in quotes, as resolved values are.
+bool is_plugin_id(std::string_view id);
+
 // The config in a checkpoint. Where an earlier release had no key for something, it gains what that release did.
 Document stored_config(const std::string& yaml, const PolicyDescription& policy, const Path& source);
 

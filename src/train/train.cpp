@@ -1,13 +1,12 @@
 #include "train/train.hpp"
 
-#include <fcntl.h>
-
 #include "checkpoint/checkpoint_folder.hpp"
+#include "checkpoint/run_folder.hpp"
+#include "core/file_errors.hpp"
 #include "core/units.hpp"
 #include "device/cpu/cpu_device.hpp"
 #include "memory/budgets.hpp"
 #include "ranks/watchdog.hpp"
-#include "report/run_folder.hpp"
 #include "train/launch_checks.hpp"
 #include "train/model_summary.hpp"
 #include "train/planner.hpp"
@@ -22,12 +21,12 @@ namespace {
 // Nothing is allocated or written until the steps before have shown that the job can run.
 class Launch {
  public:
-  Launch(const Group& world, const TrainRequest& request)
-      : world_(world), console_(world), settings_(read_settings(request, world)) {
+  Launch(const Group& world, const TrainRequest& request, Settings settings, const Stopwatch& since_start)
+      : since_start_(since_start), world_(world), console_(world), settings_(std::move(settings)) {
     watchdog_.emplace(world_, settings_.stall_timeout_seconds);
     claim_run_folder(request);
     check_all_reach_folder(world_, run_);
-    if (request.resume) resume_ = find_resume_point(world_, run_, settings_, console_);
+    if (request.resume) find_where_to_resume();
     hardware_.emplace(world_, settings_, console_);
     settings_.settle_on(hardware_->machine(), world_.rank());
     if (resume_) settings_.gpu_paths = complete(settings_.gpu_paths, resume_->header.gpu_paths);
@@ -41,7 +40,8 @@ class Launch {
 
   TrainResult train() {
     TrainResult result = run_loop({world_, settings_, plan_, *hardware_, *parts_, memory_->state(), console_,
-                                   since_start_, run_, folder_ ? folder_->metrics_path() : Path()});
+                                   since_start_, run_, folder_ ? folder_->metrics_path() : Path(),
+ resume_ && resume_->header.evaluation_is_due});
     hardware_->disconnect();
     if (console_.is_terminal()) console_.say("");
     return result;
@@ -52,11 +52,28 @@ class Launch {
 
   void claim_run_folder(const TrainRequest& request) {
     world_.together([&] {
-      settings_.check_ranks(world_.size());
-      if (!world_.is_first()) return;
-      folder_.emplace(request.run_folder(), request.resume);
+      if (world_.is_first())
+        with_file_errors("open the run folder", [&] { folder_.emplace(request.config, request.run_folder(), request.resume); });
     });
-    run_ = world_.broadcast(folder_ ? folder_->path().string() : "");
+    share_run_folder();
+  }
+
+  void share_run_folder() { run_ = world_.broadcast(folder_ ? folder_->path().string() : ""); }
+
+  void find_where_to_resume() {
+    resume_ = find_resume_point(world_, run_, settings_);
+    if (!resume_) {
+      world_.together([&] {
+        if (folder_ && folder_->check_restart())
+          console_.say(fmt::format("{} ended before its first checkpoint, so it starts again.", run_.string()));
+      });
+      return;
+    }
+    for (const std::string& warning : resume_->warnings) console_.warn(warning);
+    console_.say(fmt::format("Resuming {} at step {}.", run_.string(), format_count(resume_->header.step)));
+    for (const std::string& change : resume_->changes) console_.say(fmt::format("Changed: {}.", change));
+    if (!settings_.task->resumes_episodes())
+      console_.say("The environment's state is not in a checkpoint, so every slot starts a new episode.");
   }
 
   Room earlier_room() const {
@@ -139,21 +156,43 @@ class Launch {
   }
 
   void write_run_folder() {
+    Counters& counters = parts_->counters;
+    const std::optional<Index> former_best = counters.best();
+    if (resume_ && resume_->changes_scores) counters.forget_best();
     world_.together([&] {
       if (!folder_) return;
-      folder_->create();
-      if (!folder_->is_locked())
-        console_.warn("this file system has no locks; take care that no other job uses " + run_.string());
-      File(folder_->metrics_path(), O_WRONLY | O_CREAT).sync();  // first, since it marks the folder as a run's
-      replace_file(run_ / "config.yaml", settings_.resolved.yaml());
-      replace_file(run_ / "plan.json", plan_json(plan_, {}));
-      for (const Index step : resume_ ? resume_->damaged : std::vector<Index>()) CheckpointFolder(run_).set_aside(step);
-      if (resume_) CheckpointFolder(run_).point_links(parts_->counters.step, parts_->counters.best());
-      console_.say(fmt::format("Run folder: {}", run_.string()));
+      with_file_errors("prepare the run folder", [&] {
+        create_run_folder(*folder_);
+        if (resume_) repair_checkpoints(*resume_, former_best);
+      });
     });
+    share_run_folder();  // another job may have taken the default's number
+    console_.say(fmt::format("Run folder: {}", run_.string()));
   }
 
-  Stopwatch since_start_;
+  void create_run_folder(RunFolder& folder) {
+    folder.create(resume_.has_value());
+    if (!folder.is_locked())
+      console_.warn("this file system has no locks; take care that no other job uses " + folder.path().string());
+    const Path kept = folder.write_config(settings_.resolved.yaml(), resume_ ? resume_->header.config : "");
+    if (!kept.empty()) console_.say(fmt::format("The config.yaml that was there is kept as {}.", kept.string()));
+    replace_file(folder.path() / "plan.json", plan_json(plan_, {}));
+  }
+
+  void repair_checkpoints(const ResumePoint& point, std::optional<Index> best) {
+    const CheckpointFolder checkpoints(run_);
+    checkpoints.repair(point.header.step, best, point.damaged);
+    if (!best) return;
+    if (!checkpoints.find(*best)) {
+      console_.say(fmt::format("The best checkpoint, of step {}, is not in this folder.", format_count(*best)));
+    } else if (point.changes_scores) {
+      checkpoints.keep_former_best(*best);
+      console_.say(fmt::format("Earlier scores cannot be compared with later ones, so the best is judged afresh. That "
+                               "of step {} stays as checkpoints/best-{}.", format_count(*best), *best));
+    }
+  }
+
+  const Stopwatch& since_start_;
   const Group& world_;
   Console console_;
   Settings settings_;
@@ -169,11 +208,33 @@ class Launch {
   std::optional<Watchdog> watchdog_;  // last, so that it does not time the others' closing
 };
 
+// Before the folder is locked, so that it may be read-only.
+std::optional<TrainResult> find_finished_run(const Group& world, const TrainRequest& request, const Settings& settings) {
+  Path run;
+  world.together([&] {
+    if (world.is_first()) run = request.run_folder();
+  });
+  const std::optional<ResumePoint> point = find_finished_point(world, world.broadcast(run.string()), settings);
+  if (!point) return std::nullopt;
+  Console console(world);
+  for (const std::string& warning : point->warnings) console.warn(warning);
+  return TrainResult{ExitCode::kDone,
+                     fmt::format("Already finished at step {}; raise total_steps to go on.\nCheckpoint: {}",
+                                 format_count(point->header.step), point->checkpoint.string()),
+                     point->checkpoint};
+}
+
 }  // namespace
 
 TrainResult train(const Group& world, const TrainRequest& request) {
+  const Stopwatch since_start;
   check_same_request(world, request);
-  return Launch(world, request).train();
+  Settings settings = read_settings(request, world);
+  world.together([&] { settings.check_ranks(world.size()); });
+  if (request.resume) {
+    if (std::optional<TrainResult> finished = find_finished_run(world, request, settings)) return *finished;
+  }
+  return Launch(world, request, std::move(settings), since_start).train();
 }
 
 }  // namespace lockstep

@@ -13,7 +13,7 @@ TEST(Hdf5File, ArraysOfAnyShapePassThroughOneBlock) {
     const ScratchFolder folder;
     std::vector<std::int32_t> values(element_count(shape));
     std::iota(values.begin(), values.end(), 0);
-    Hdf5File written(folder.path() / "a.h5", Hdf5File::Mode::kCreate);
+    Hdf5File written(folder.path() / "a.h5", 7);
     written.write_array("x/y/z", DType::kInt32, shape, [&](Bytes offset, Bytes count) {
       EXPECT_LE(count, Hdf5File::kBlockBytes);
       return std::as_bytes(std::span(values)).subspan(offset, count);
@@ -24,7 +24,7 @@ TEST(Hdf5File, ArraysOfAnyShapePassThroughOneBlock) {
     const Index row_size = element_count(shape) / shape.front();
     std::vector<std::int32_t> read(rows.count * row_size);
     std::vector<std::byte> block(Hdf5File::kBlockBytes);
-    Hdf5File(folder.path() / "a.h5", Hdf5File::Mode::kRead)
+    Hdf5File(folder.path() / "a.h5")
         .read_array("x/y/z", DType::kInt32, shape, rows, block, [&](Bytes offset, auto bytes) {
           std::ranges::copy(bytes, std::as_writable_bytes(std::span(read)).begin() + offset);
         });

@@ -187,3 +187,21 @@ class SimulatedNode:
         """What the simulated driver saw of each rank that opened a context."""
         seen = (json.loads(path.read_text()) for path in self.folder.glob("process-*.json"))
         return sorted(seen, key=lambda process: process["rank"])
+
+
+def snapshot(folder):
+    """Every name under a folder, with its time of change and its bytes or target."""
+
+    def content(path):
+        return path.readlink() if path.is_symlink() else path.is_file() and path.read_bytes()
+
+    return {path: (path.lstat().st_mtime_ns, content(path)) for path in [Path(folder), *Path(folder).rglob("*")]}
+
+
+def without_root_rights():
+    """A prefix under which file permissions hold."""
+    if os.geteuid() != 0:
+        return []
+    need(shutil.which("setpriv"), "root reads any file, and setpriv is not installed")
+    dropped = "-dac_override,-dac_read_search"
+    return ["setpriv", f"--bounding-set={dropped}", f"--inh-caps={dropped}"]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import h5py
 import pytest
-from harness import CONFIGS, assert_same_bits, final_state, metrics, run, start
+from harness import BRIEF, CARTPOLE, CONFIGS, assert_same_bits, final_state, metrics, run, start
 
 JOB = ["train", CONFIGS / "d4pg/pendulum.yaml", "network={hidden: [8], critic_hidden: [8]}", "eval.episodes=0"]
 JOB += ["algorithm={updates: 1, batch_size: 8}", "replay={capacity: 100, warmup: 0}", "checkpoint.every_steps=40"]
@@ -72,6 +72,57 @@ def test_no_flipped_bit_is_misread():
         assert_same_bits(wanted, final_state("run"))
     print(f"{noticed} of {trials} flips were noticed; the rest changed nothing")
     assert noticed > trials / 4
+
+
+@pytest.mark.parametrize("damage", ["zeroed", "repeated", "stale"])
+def test_a_chunk_that_passes_fletcher32_is_still_refused(damage):
+    run("train", CARTPOLE, *BRIEF, "checkpoint.every_steps=256", "--out", "run")
+
+    def chunk(step, name):
+        path = Path(f"run/checkpoints/{step}/model.h5")
+        with h5py.File(path) as file:
+            found = file[f"parameters/{name}.2.weight"].id.get_chunk_info(0)
+        return found.byte_offset, path.read_bytes()[found.byte_offset :][: found.size]
+
+    offset, own = chunk(512, "policy")
+    other = {"zeroed": bytes(len(own)), "repeated": chunk(512, "value")[1], "stale": chunk(256, "policy")[1]}[damage]
+    with Path("run/checkpoints/512/model.h5").open("r+b") as file:
+        os.pwrite(file.fileno(), other, offset)
+    with h5py.File("run/checkpoints/512/model.h5") as file:
+        assert file["parameters/policy.2.weight"][()].tobytes() == other[:-4]
+    for arguments in (["eval", "run"], ["inspect", "run"], ["convert", "run", "out.onnx"]):
+        message = run(*arguments, status=2).stderr
+        assert "parameters/policy.2.weight" in message and "damaged" in message
+
+
+def test_a_shard_of_another_run_is_noticed():
+    for seed, folder in ((1, "run"), (2, "other")):
+        run(*JOB, f"seed={seed}", "total_steps=120", "--out", folder)
+    shutil.copy("other/checkpoints/120/shard-0.h5", "run/checkpoints/120")
+    assert "from another checkpoint" in run(*JOB, "total_steps=160", "--resume", "--out", "run").stderr
+
+
+@pytest.mark.parametrize("trials", [40, pytest.param(1000, marks=pytest.mark.full)])
+def test_no_zeroed_repeated_or_swapped_block_is_misread(trials):
+    draws = random.Random(trials)
+    job = [*JOB, "network={hidden: [96, 96], critic_hidden: [96, 96]}", "replay.capacity=20000", "replay.save=all"]
+    run(*job, "total_steps=160", "--out", "whole")
+    run(*job, "total_steps=120", "checkpoint.keep=2", "--out", "clean")
+    wanted, noticed = final_state("whole"), 0
+    for _ in range(trials):
+        shutil.rmtree("run", ignore_errors=True)
+        shutil.copytree("clean", "run", symlinks=True)
+        path = Path("run/checkpoints/120") / draws.choice(["model.h5", "shard-0.h5"])
+        data = bytearray(path.read_bytes())
+        size = draws.choice([512 << doubling for doubling in range(8) if 1024 << doubling <= len(data)])
+        first, second = (slice(n * size, (n + 1) * size) for n in draws.sample(range(len(data) // size), 2))
+        zeroed, repeated, swapped = (bytes(size), data[second]), (data[second],) * 2, (data[second], data[first])
+        data[first], data[second] = draws.choice([zeroed, repeated, swapped])
+        path.write_bytes(data)
+        noticed += "Falling back" in run(*job, "total_steps=160", "--resume", "--out", "run").stderr
+        assert_same_bits(wanted, final_state("run"))
+    print(f"{noticed} of {trials} damaged files were noticed; the rest read as before")
+    assert noticed > trials / 2
 
 
 def test_no_kill_loses_the_run():

@@ -219,23 +219,26 @@ class PixelTask final : public Task {
 // Slot 0 ends at every step, and the others never do before their time limit.
 class UnevenBatch final : public ClockedBatch {
  public:
-  using ClockedBatch::ClockedBatch;
+  UnevenBatch(const Declarations& memory, Index slots, const StepBuffers& buffers, Index time_limit)
+      : ClockedBatch(memory, slots, buffers), time_limit_(time_limit) {}
 
   void send(Range slots) override {
     for (Index slot = slots.first; slot < slots.end(); ++slot) {
       buffers_.rewards[slot] = 1;
       buffers_.terminated[slot] = keys_.first_slot + slot == 0 ? 1 : 0;
-      buffers_.truncated[slot] = ++clocks_[slot] % 1000 == 0 ? 1 : 0;
+      buffers_.truncated[slot] = ++clocks_[slot] % time_limit_ == 0 ? 1 : 0;
     }
   }
 
  private:
   void show(Index /*slot*/) override {}
+
+  Index time_limit_;
 };
 
 class UnevenTask final : public Task {
  public:
-  explicit UnevenTask(ConfigReader& config) {
+  explicit UnevenTask(ConfigReader& config) : time_limit_(config.integer("env.options.time_limit", 1000, {1})) {
     if (config.flag("env.options.continuous", false))
       spaces_.actions = {{"push", ActionHead::Kind::kContinuous, 1, false, {-1}, {1}}};
   }
@@ -244,10 +247,11 @@ class UnevenTask final : public Task {
   Index useful_threads(Index /*slots*/) const override { return 1; }
   std::unique_ptr<Environment> make(const Declarations& memory, Range slots, const StepBuffers& buffers,
                                     const Lodging& /*lodging*/) const override {
-    return std::make_unique<UnevenBatch>(memory, slots.count, buffers);
+    return std::make_unique<UnevenBatch>(memory, slots.count, buffers, time_limit_);
   }
 
  private:
+  Index time_limit_;
   Spaces spaces_{{{"obs", DType::kFloat32, {1}}}, {{"push", ActionHead::Kind::kDiscrete, 2}}};
 };
 

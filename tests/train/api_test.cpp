@@ -39,6 +39,14 @@ TEST(Api, StopsWhenAskedAndResumes) {
   EXPECT_EQ(status_of([&] { run_training(job, MPI_COMM_WORLD); }), 2);  // MPI is not running
 }
 
+TEST(Api, AStopThatWasAskedOfAFailedJobDoesNotStopTheNext) {
+  const ScratchFolder folder;
+  request_stop();
+  EXPECT_EQ(status_of([&] { run_training(small_job(folder.path(), "env: {id: Nothing-v0}")); }), 2);
+  EXPECT_TRUE(
+      run_training(small_job(folder.path(), "env: {id: CartPole-v1}, algorithm: {name: ppo, rollout_steps: 16}")).finished);
+}
+
 TEST(Api, APolicyRemembersEachRowUntilItsNextEpisode) {
   const ScratchFolder folder;
   const TrainingJob job =

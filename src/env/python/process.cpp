@@ -65,7 +65,7 @@ void arrange_signals(Attributes& attributes) {
   sigset_t blocked;
   sigemptyset(&blocked);
   // A terminal may stop a background group that writes to it, unless TTOU is blocked.
-  for (const int signal : {SIGINT, SIGTERM, SIGUSR1, SIGTTOU}) sigaddset(&blocked, signal);
+  for (const int signal : {SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU, SIGTTOU}) sigaddset(&blocked, signal);
   check(posix_spawnattr_setsigmask(&attributes.value, &blocked));
   check(posix_spawnattr_setpgroup(&attributes.value, 0));
   check(posix_spawnattr_setflags(&attributes.value, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETPGROUP));

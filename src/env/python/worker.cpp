@@ -132,7 +132,7 @@ void Worker::watch_for_stall() {
 
   const double allowed = std::max(settings_.stall_timeout_seconds, answered_ == 0 ? kLeastStartSeconds : 0);
   if (silence_.seconds() < allowed) return;
-  process_->signal(SIGUSR2);  // Python notes where it is
+  process_->signal(SIGRTMIN);  // Python notes where it is
   process_->await_ending(kLastWordsSeconds);
   process_->signal(SIGKILL);
   report(ExitCode::kFailed, fmt::format("no answer for {:g} s (stop.stall_timeout)", allowed));

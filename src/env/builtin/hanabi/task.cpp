@@ -8,6 +8,8 @@ namespace lockstep::hanabi {
 namespace {
 
 Options read_options(ConfigReader& config, Variant (*variant_for)(Index players)) {
+  // Saved games are played again under these rules.
+  for (const char* key : {"env.options.max_turns", "env.options.other_play"}) config.fix_on_resume(key);
   return {.variant = variant_for(config.integer("env.options.players", 2, {2, kMostPlayers})),
           .belief = config.flag("env.options.belief", false),
           .greedy_action = config.flag("env.options.greedy_action", false),

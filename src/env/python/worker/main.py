@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import faulthandler
 import importlib
+import io
 import json
 import mmap
 import os
@@ -18,7 +19,7 @@ import traceback
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from lockstep_slots import Slots
@@ -33,7 +34,7 @@ PACKAGES = {
     "envpool": "Gymnasium and EnvPool 1.2 or later",
     "pysc2": "Gymnasium and pysc2 4",
 }
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
+STOP_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGXCPU)
 
 
 class EmbeddedModules:
@@ -67,6 +68,24 @@ def outlast_stop_signals() -> None:
         signal.siginterrupt(number, False)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
     os.register_at_fork(after_in_child=restore_defaults)
+
+
+class OptionalOutput(io.FileIO):
+    """Drops what cannot be written."""
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except OSError:
+            return len(data)
+
+
+def outlast_closed_output() -> None:
+    """An environment's print must not end the run when the terminal or the pipe has gone."""
+    sys.stdout, sys.stderr = (
+        io.TextIOWrapper(OptionalOutput(descriptor, "w", closefd=False), errors="backslashreplace", write_through=True)
+        for descriptor in (1, 2)
+    )
 
 
 def note_bytes(content: bytes) -> None:
@@ -160,9 +179,10 @@ def main() -> None:
     for descriptor in (SOCKET, NOTES, LIFELINE):
         os.set_inheritable(descriptor, False)
     outlast_stop_signals()
+    outlast_closed_output()
     # Where Python was when it crashed, or when the rank gave up waiting.
     faulthandler.enable(NOTES)
-    faulthandler.register(signal.SIGUSR2, NOTES, chain=True)
+    faulthandler.register(signal.SIGRTMIN, NOTES, chain=True)
     serve()
 
 

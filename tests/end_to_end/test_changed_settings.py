@@ -1,0 +1,123 @@
+"""What --resume and eval keep, accept and refuse when their settings are not the run's."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from harness import (
+    BRIEF,
+    CARTPOLE,
+    CONFIGS,
+    assert_same_bits,
+    final_state,
+    measures_memory,
+    metrics,
+    run,
+    snapshot,
+    suggested_overrides,
+)
+from test_plugins import CONFIG, PLUGIN, build
+
+CORRIDOR = ["train", CONFIG, "total_steps=2048", "eval.episodes=20"]
+
+
+def score(*arguments):
+    return json.loads(run("eval", "run", *arguments, "--json").stdout)
+
+
+def test_eval_keeps_the_options_of_an_environment_that_is_named_again():
+    build()
+    run(*CORRIDOR, "env.options.length=40", "--out", "run")
+    own = score()
+    assert score(f"env.id={PLUGIN}") == own != score("env.options.length=12")
+    Path("libcorridor.so").rename("moved.so")
+    assert score("env.id=plugin:./moved.so") == own
+
+
+def test_eval_drops_the_options_that_another_environment_refuses_and_says_so():
+    build(('"length") != 0', '"width") != 0'))
+    Path("libcorridor.so").rename("other.so")
+    shutil.rmtree("include")
+    build()
+    run(*CORRIDOR, "--out", "run")
+    assert "without the run's env.options" in run("eval", "run", "env.id=plugin:./other.so").stderr
+
+
+def test_eval_steps_a_plugin_on_the_threads_that_it_is_given():
+    log = 'FILE* log = fopen("threads", "a"); fprintf(log, "%ld\\n", syscall(SYS_gettid)); fclose(log);'
+    build(
+        ("slots_per_thread = 4096", "slots_per_thread = 1"),
+        ("#include <stdlib.h>", "#include <stdio.h>\n#include <stdlib.h>\n#include <sys/syscall.h>\n#include <unistd.h>"),
+        ("  const lockstep_buffers* buffers = batch->buffers;", f"{log}\nconst lockstep_buffers* buffers = batch->buffers;"),
+    )
+    run(*CORRIDOR, "--out", "run")
+    alone = score("actors.threads=1")
+    Path("threads").unlink()
+    assert score("actors.threads=4") == alone
+    assert len(set(Path("threads").read_text().split())) == 4
+
+
+def test_a_plugin_may_move():
+    build()
+    run(*CORRIDOR, "algorithm.gamma=0.9", "--out", "whole")
+    run(*CORRIDOR, "algorithm.gamma=0.9", "stop.after_steps=1", "eval.every_steps=1", "--out", "run", status=75)
+    Path("libcorridor.so").rename("moved.so")
+    result = run(*CORRIDOR, "env.id=plugin:./moved.so", "--resume", "--out", "run")
+    assert "Changed: env.id" in result.stderr and "judged afresh" not in result.stderr
+    left, right = ({name: array for name, array in final_state(f).items() if "best" not in name} for f in ("whole", "run"))
+    assert_same_bits(left, right)
+
+
+def test_a_plugin_whose_state_has_grown_is_refused():
+    build()
+    run(*CORRIDOR, "checkpoint.every_steps=1", "--out", "run")
+    shutil.rmtree("include")
+    build(("goal, steps;", "goal, steps, more[20];"))
+    before = snapshot("run")
+    message = run(*CORRIDOR, "total_steps=4096", "--resume", "--out", "run", status=2).stderr
+    assert "environment/state has shape" in message and "damaged" not in message and "Falling back" not in message
+    assert snapshot("run") == before
+
+
+@pytest.mark.parametrize("change", ["max_turns=2", "max_turns=null", "other_play=false"])
+def test_stored_hanabi_games_keep_their_rules(change):
+    job = ["train", CONFIGS / "r2d2/hanabi_small.yaml", "env.options={max_turns: 6, other_play: true}"]
+    job += ["network={hidden: [8], lstm: [8]}", "stop.after_steps=2000", "--out", "run"]
+    run(*job, status=75)
+    before = snapshot("run")
+    message = run(*job, f"env.options.{change}", "--resume", status=2).stderr
+    assert f"cannot be resumed with a change of env.options.{change.split('=')[0]}" in message
+    assert snapshot("run") == before
+
+
+@measures_memory
+def test_a_resume_that_does_not_fit_is_offered_only_what_it_accepts():
+    job = ["train", CONFIGS / "d4pg/pendulum.yaml", "replay.capacity=1e7", "stop.after_steps=40", "--out", "run"]
+    run(*job, status=75)
+    job += ["--resume", "memory.host_limit=200MiB"]
+    suggestions = suggested_overrides(run(*job, status=3).stderr)
+    assert suggestions
+    for overrides in suggestions:
+        run(*job, *overrides, status=75)
+
+
+def test_a_resume_on_too_many_ranks_is_not_offered_more_slots():
+    job = ["train", CARTPOLE, *BRIEF, "env.count=2", "stop.after_steps=1", "--out", "run"]
+    run(*job, status=75)
+    message = run(*job, "--resume", "--ranks", 3, status=2).stderr
+    assert "at most 2 ranks" in message and "env.count=" not in message
+
+
+@pytest.mark.parametrize(
+    ("change", "afresh"),
+    [("env.options.max_episode_steps=3", True), ("eval.max_steps=3", True), ("eval.env.options.max_episode_steps=3", True), ("eval.every_steps=512", False)],
+)
+def test_the_best_is_judged_afresh_when_scores_mean_something_else(change, afresh):
+    job = ["train", CARTPOLE, *BRIEF, "eval.every_steps=256", "checkpoint.keep=1", "--out", "run"]
+    run(*job)
+    old = final_state("run")
+    assert ("judged afresh" in run(*job, change, "total_steps=1024", "--resume").stderr) == afresh
+    scores = [line["eval_return"] for line in metrics("run") if "eval_return" in line]
+    assert final_state("run")["counters/best_return"] == (3 if afresh else max(scores))
+    assert Path(f"run/checkpoints/best-{old['counters/best_step'][0]}/model.h5").exists() == afresh
