@@ -113,6 +113,7 @@ add_library(lockstep_runtime STATIC
   algorithms/a2c/a2c_recipe.cpp
   algorithms/algorithm.cpp
   algorithms/d4pg/d4pg_recipe.cpp
+  algorithms/ddpg/action_bounds.cpp
   algorithms/ddpg/ddpg.cpp
   algorithms/ddpg/ddpg_settings.cpp
   algorithms/ddpg/noisy_actors.cpp
@@ -198,6 +199,7 @@ target_compile_features(lockstep_api PUBLIC cxx_std_20)
 target_link_options(lockstep_api PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL)
 set_target_properties(lockstep_api PROPERTIES OUTPUT_NAME lockstep EXPORT_NAME lockstep SOVERSION 1)
 
+include(device/cuda/stamp.cmake)
 include(env/python/embed.cmake)
 
 if(LOCKSTEP_HAS_CUDA)

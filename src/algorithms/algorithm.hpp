@@ -83,6 +83,8 @@ class Recipe {
   // Of the sequences that an LSTM learns from, in one gradient.
   virtual Index max_sequence_length() const { return least_rows(); }
   virtual Index max_sequences(Index slots) const { return minibatch_rows(slots); }
+  // Whether it learns from batches that are Batch::ragged.
+  virtual bool has_ragged_batches() const { return false; }
   virtual ReplaySaving replay_saving() const { return ReplaySaving::kNone; }
   // KEY=VALUE overrides that would about halve its memory, or none if it is at its smallest.
   virtual std::vector<std::string> smaller() const = 0;

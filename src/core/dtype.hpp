@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <type_traits>
 
 #include "core/types.hpp"
@@ -53,14 +54,17 @@ LOCKSTEP_HOST_DEVICE constexpr Bytes size_of(DType type) {
 }
 
 template <class T>
-LOCKSTEP_HOST_DEVICE constexpr DType dtype_of() {
-  static_assert(std::is_arithmetic_v<T>);
+consteval std::optional<DType> find_dtype() {
   using Plain = std::conditional_t<std::is_same_v<T, char>, std::uint8_t, T>;
-  auto type = DType::kUInt8;
-  while (!visit_dtype(type, [](auto zero) { return std::is_same_v<decltype(zero), Plain>; })) {
-    type = static_cast<DType>(static_cast<int>(type) + 1);
+  for (int number = 0; number <= static_cast<int>(DType::kFloat64); ++number) {
+    const auto type = static_cast<DType>(number);
+    if (visit_dtype(type, [](auto zero) { return std::is_same_v<decltype(zero), Plain>; })) return type;
   }
-  return type;
+  return std::nullopt;
 }
+
+// It does not compile for any other type. A flag is stored as a std::uint8_t, which is valid whatever a file holds.
+template <class T>
+requires(find_dtype<T>().has_value()) consteval DType dtype_of() { return find_dtype<T>().value(); }
 
 }  // namespace lockstep

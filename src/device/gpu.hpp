@@ -58,16 +58,14 @@ struct GpuLibraries {
 // What the CUDA module offers. The module is opened at run time, so one build serves GPU nodes and login nodes.
 class GpuModule {
  public:
-  // Tells a module left over from another build.
-  static constexpr std::size_t kStamp = (std::size_t{2000} + std::variant_size_v<Kernel>)*1000 + sizeof(Kernel);
-
   virtual ~GpuModule() = default;
   virtual GpuLibraries libraries() const = 0;
   // Opens a context, and loads no library state until the first work.
   virtual std::unique_ptr<Gpu> open(const GpuOptions& options) const = 0;
 };
 
-// The module's one symbol, "lockstep_gpu_module". Null if the stamps differ.
+// The module's one symbol, "lockstep_gpu_module". Null unless `stamp` is its own kGpuModuleStamp, a hash of this header
+// and all that it includes, so a module left over from another build is not used.
 using GpuModuleEntry = const GpuModule*(std::size_t stamp);
 
 }  // namespace lockstep

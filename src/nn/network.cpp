@@ -112,6 +112,18 @@ void Network::load_filters(Device& device, Index layer, const Batch& batch) cons
                               shape.channels, shape.kernel * shape.kernel});
 }
 
+void Network::convolve(Device& device, Index layer, const Batch& batch) const {
+  const bool held = is_held_for(batch);
+  if (!held) load_filters(device, layer, batch);
+  for (Range part = batch.convolved_from(0); part.count > 0; part = batch.convolved_from(part.end())) {
+    Convolution pass = convolution(Convolution::Pass::kForward, layer, part);
+    if (!held) pass.filters_version = 0;
+    device.convolve(pass);
+  }
+  // At once, since a pass that was recorded under the Hold loads no filters.
+  if (held_ && !held) load_filters(device, layer, {});
+}
+
 Recurrence Network::recurrence(Index layer, const Batch& batch) const {
   const bool acting = batch.lengths.empty();
   if (acting) std::ranges::fill(single_steps_.first(batch.rows), 1);
@@ -158,7 +170,7 @@ void Network::run_layer(Device& device, Index layer, const Batch& batch) const {
   if (spec.kind == LayerKind::kLstm) return device.recur(recurrence(layer, batch));
   const DeviceSpan<const float> bias = layout_.bias(layer).in(parameters_for(batch));
   if (spec.is_product()) {
-    const bool turned = held_ && !layers_[layer].turned.empty();
+    const bool turned = is_held_for(batch) && !layers_[layer].turned.empty();
     return device.multiply({.output = output(layer, rows),
                             .left = output(spec.inputs.front(), rows),
                             .right = turned ? layers_[layer].turned : layout_.weight(layer).in(parameters_for(batch)),
@@ -170,10 +182,7 @@ void Network::run_layer(Device& device, Index layer, const Batch& batch) const {
                             .bias = bias});
   }
   if (spec.slides()) {
-    if (!held_) load_filters(device, layer, batch);
-    for (Range part = batch.convolved_from(0); part.count > 0; part = batch.convolved_from(part.end())) {
-      device.convolve(convolution(Convolution::Pass::kForward, layer, part));
-    }
+    convolve(device, layer, batch);
   } else {
     const NormRows input = norm_rows(layer, batch);
     device.launch(MeasureRows{input});

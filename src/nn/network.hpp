@@ -42,7 +42,8 @@ struct Batch {
 // A static graph of layers over one flat parameter buffer.
 class Network {
  public:
-  // A promise that the parameters stay as they are, under which passes do not lay out the weights again.
+  // A promise that the parameters stay as they are, under which passes do not lay out the weights again. A pass with
+  // parameters of its own takes no part in it.
   class Hold {
    public:
     Hold(const Network& network, Device& device);
@@ -101,7 +102,9 @@ class Network {
   DeviceSpan<const float> parameters_for(const Batch& batch) const {
     return batch.parameters.empty() ? parameters_ : batch.parameters;
   }
+  bool is_held_for(const Batch& batch) const { return held_ && batch.parameters.empty(); }
   void load_filters(Device& device, Index layer, const Batch& batch) const;
+  void convolve(Device& device, Index layer, const Batch& batch) const;
   void gather_inputs(Device& device, Index layer, Index rows) const;
   void run_layer(Device& device, Index layer, const Batch& batch) const;
 

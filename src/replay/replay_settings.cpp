@@ -1,8 +1,20 @@
 #include "replay/replay_settings.hpp"
 
 #include <algorithm>
+#include <numbers>
+#include <numeric>
 
 namespace lockstep {
+namespace {
+
+// Its multiples take every value modulo `period` in turn. Near the golden section, any few in a row lie far apart.
+Index coprime_stride(Index period) {
+  auto stride = static_cast<Index>(static_cast<double>(period) / std::numbers::phi);
+  while (std::gcd(stride, period) != 1) ++stride;
+  return stride;
+}
+
+}  // namespace
 
 ReplaySettings ReplaySettings::read(ConfigReader& config, const ReplaySettings& defaults) {
   ReplaySettings settings = defaults;
@@ -24,6 +36,12 @@ ReplaySettings ReplaySettings::read(ConfigReader& config, const ReplaySettings& 
     config.complain("replay.warmup", fmt::format("is more than replay.capacity, {}; lower it", settings.capacity));
   }
   return settings;
+}
+
+// Systematic sampling: all ranks round with one offset, which differs from batch to batch.
+Index ReplaySettings::draws(Range own, Index batch) const {
+  const Index offset = batch % slots * coprime_stride(slots) % slots;
+  return (batch_size * own.end() + offset) / slots - (batch_size * own.first + offset) / slots;
 }
 
 std::vector<std::string> ReplaySettings::smaller() const {

@@ -23,9 +23,14 @@ struct ReplaySettings {
   static ReplaySettings read(ConfigReader& config, const ReplaySettings& defaults);
 
   Index per_slot() const { return divide_up(capacity, slots); }
-  // The part of each batch that these slots supply, and the most that so many can.
-  Index draws(Range own) const { return batch_size * own.end() / slots - batch_size * own.first / slots; }
-  Index most_draws(Index own_slots) const { return divide_up(batch_size * own_slots, slots); }
+  // The part of a batch that these slots supply. The parts of all slots add up to every batch, and over any `slots`
+  // batches in a row a part's mean is exactly mean_draws().
+  Index draws(Range own, Index batch) const;
+  double mean_draws(Index own_slots) const {
+    return static_cast<double>(batch_size * own_slots) / static_cast<double>(slots);
+  }
+  Index min_draws(Index own_slots) const { return batch_size * own_slots / slots; }
+  Index max_draws(Index own_slots) const { return divide_up(batch_size * own_slots, slots); }
   // As Recipe::smaller().
   std::vector<std::string> smaller() const;
 };

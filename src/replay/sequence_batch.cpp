@@ -4,24 +4,24 @@
 
 namespace lockstep {
 
-SequenceBatch::SequenceBatch(const Declarations& memory, const Task& task, const SequenceShape& shape, Index most_draws,
+SequenceBatch::SequenceBatch(const Declarations& memory, const Task& task, const SequenceShape& shape, Index max_draws,
                              Index most_rows, Index state_width)
     : shape_(shape),
       longest_(shape.longest(task)),
       most_turns_(most_rows / shape.team),
       record_bytes_(task.spaces().record_bytes()),
       state_width_(state_width) {
-  const Index rows = most_rows + most_draws * shape.burn_in * shape.team;
-  sequences_ = memory.host<Sequence>("sequences", {most_draws});
+  const Index rows = most_rows + max_draws * shape.burn_in * shape.team;
+  sequences_ = memory.host<Sequence>("sequences", {max_draws});
   first_turns_ = memory.host<Index>("first_turns", {longest_});
   step_rows_ = memory.host<Index>("step_rows", {shape.burn_in + longest_});
-  lengths_ = memory.host<std::int32_t>("lengths", {most_draws, shape.team});
+  lengths_ = memory.host<std::int32_t>("lengths", {max_draws, shape.team});
   rewards_ = memory.host<float>("rewards", {rows});
   observations_ = {memory, "observations", {rows, record_bytes_}};
   actions_ = {memory, "actions", {rows}};
   turn_list_ = {memory, "turns", {most_turns_}};
-  states_ = {memory, "states", {most_draws, shape.team, state_width}};
-  first_states_ = {memory, "first_states", {most_draws, shape.team}};
+  states_ = {memory, "states", {max_draws, shape.team, state_width}};
+  first_states_ = {memory, "first_states", {max_draws, shape.team}};
 }
 
 void SequenceBatch::start(const SequenceReplay& replay, std::span<const ReplaySampler::Draw> draws) {

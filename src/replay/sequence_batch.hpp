@@ -16,7 +16,7 @@ class SequenceBatch {
     SequenceReplay::Outline outline;
   };
 
-  SequenceBatch(const Declarations& memory, const Task& task, const SequenceShape& shape, Index most_draws,
+  SequenceBatch(const Declarations& memory, const Task& task, const SequenceShape& shape, Index max_draws,
                 Index most_rows, Index state_width);
 
   void start(const SequenceReplay& replay, std::span<const ReplaySampler::Draw> draws);

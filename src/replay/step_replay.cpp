@@ -29,6 +29,11 @@ StepReplay::StepReplay(const Declarations& memory, const Task& task, Index slots
 
 Index StepReplay::rows_written() const { return std::accumulate(written_.begin(), written_.end(), Index{0}); }
 
+Index StepReplay::first_incomplete(Index slot) const {
+  if (!is_in_episode(slot)) return written_[slot];
+  return newest(slot) - std::min(step_of(slot, newest(slot)), shape_.after - 1);
+}
+
 std::span<std::byte> StepReplay::packed(Index slot, Index row, Index player) const {
   const Bytes bytes = packer_.packed_bytes();
   return std::as_writable_bytes(observations_).subspan((at(slot, row) * players_ + player) * bytes, bytes);

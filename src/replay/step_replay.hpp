@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "kernels/rollout.hpp"
 #include "replay/priority_tree.hpp"
 #include "replay/record_packer.hpp"
@@ -39,6 +41,9 @@ class StepReplay {
 
   bool is_in_episode(Index slot) const { return written_[slot] > 0 && steps_left_[at(slot, newest(slot))] == kOpen; }
   Index newest(Index slot) const { return written_[slot] - 1; }
+  Index oldest(Index slot) const { return std::max<Index>(written_[slot] - rows_, 0); }
+  // Every window that starts before this row is complete, and no other is.
+  Index first_incomplete(Index slot) const;
   // How far into its episode a row is.
   Index step_of(Index slot, Index row) const { return steps_[at(slot, row)]; }
 

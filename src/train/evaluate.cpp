@@ -72,7 +72,7 @@ void seat(Entrant& entrant, const Spaces& spaces) {
               spaces.describe());
   }
   description.unseen = PolicyDescription::with_inputs(spaces, description.inputs()).unseen;
-  description.spaces = spaces;
+  description.spaces.observations = spaces.observations;  // its actions keep the bounds that they were scaled to
 }
 
 // Under the names that it has in a checkpoint.

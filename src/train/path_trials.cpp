@@ -93,6 +93,14 @@ class DenseTrial {
   DeviceSpan<float> output_;
 };
 
+// The sizes that a batch is convolved in: its own or, if it is ragged, every power of two that it can hold.
+std::vector<Index> convolved_rows(const NetworkShapes& shapes) {
+  const Batch largest{.rows = shapes.room.rows, .ragged = shapes.ragged};
+  std::vector<Index> sizes = {largest.convolved_from(0).count};
+  while (shapes.ragged && sizes.back() > 1) sizes.push_back(sizes.back() / 2);
+  return sizes;
+}
+
 class ConvolutionTrial {
  public:
   ConvolutionTrial(const Declarations& memory, const NetworkShapes& shapes, const ConvolutionShape& shape,
@@ -107,23 +115,32 @@ class ConvolutionTrial {
 
   Results run(Sampler& sampler) const {
     Results results;
-    const auto convolve = [&](Convolution::Pass pass, Index rows, DeviceSpan<float> replaced) {
-      for (const DeviceSpan<float> array : {job_.input, job_.filters, job_.output}) sampler.fill(array);
+    const auto convolve = [&](Convolution::Pass pass, Index rows, DeviceSpan<float> Convolution::*replaced) {
       Convolution job = job_;
       job.pass = pass;
       job.rows = rows;
+      job.input = first_rows(job_.input, rows);
+      job.output = first_rows(job_.output, rows);
+      for (const DeviceSpan<float> array : {job.input, job.filters, job.output}) sampler.fill(array);
       sampler.gpu().convolve(job);
-      results.push_back({job.describe(), sampler.summarize(replaced)});
+      results.push_back({job.describe(), sampler.summarize(job.*replaced)});
     };
-    const Index rows = shapes_.room.rows;
-    for (const Index some : std::set{shapes_.acting_rows, rows})
-      convolve(Convolution::Pass::kForward, some, job_.output.subspan(0, job_.output.size() / rows * some));
-    if (shapes_.learns) convolve(Convolution::Pass::kFilterGradient, rows, job_.filters);
-    if (shapes_.learns && !reads_input_) convolve(Convolution::Pass::kInputGradient, rows, job_.input);
+    const std::vector<Index> sizes = convolved_rows(shapes_);
+    if (std::ranges::count(sizes, shapes_.acting_rows) == 0)
+      convolve(Convolution::Pass::kForward, shapes_.acting_rows, &Convolution::output);
+    for (const Index rows : sizes) {
+      convolve(Convolution::Pass::kForward, rows, &Convolution::output);
+      if (shapes_.learns) convolve(Convolution::Pass::kFilterGradient, rows, &Convolution::filters);
+      if (shapes_.learns && !reads_input_) convolve(Convolution::Pass::kInputGradient, rows, &Convolution::input);
+    }
     return results;
   }
 
  private:
+  DeviceSpan<float> first_rows(DeviceSpan<float> array, Index rows) const {
+    return array.subspan(0, array.size() / shapes_.room.rows * rows);
+  }
+
   const NetworkShapes& shapes_;
   bool reads_input_;
   Convolution job_;

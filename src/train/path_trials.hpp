@@ -16,6 +16,7 @@ struct NetworkShapes {
   bool learns = true;
   Index max_sequence_length = 1;  // of those that an LSTM learns from
   Index max_sequences = 1;        // at a time
+  bool ragged = false;            // as in the Batch that they learn from
 };
 
 // Each runs the layers that a fast path serves, on random numbers, by that path and by the plain one in full precision.

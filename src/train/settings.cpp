@@ -132,6 +132,7 @@ Settings read_keys(const Document& document, bool examine_task) {
 Settings Settings::read(const Document& document) { return read_keys(document, true); }
 
 Settings Settings::read(const Document& document, const Group& world) {
+  forget_findings();
   Settings settings;
   world.together([&] {
     if (world.is_first()) settings = read(document);

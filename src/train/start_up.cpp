@@ -66,7 +66,8 @@ Plan start_hardware(const Group& world, const Settings& settings, Hardware& hard
       .room = room,
       .acting_rows = std::min(parts.actors.group(0).count * parts.actors.spaces().players, room.rows),
       .max_sequence_length = recipe.max_sequence_length(),
-      .max_sequences = std::min(recipe.max_sequences(slots), room.rows)};
+      .max_sequences = std::min(recipe.max_sequences(slots), room.rows),
+      .ragged = recipe.has_ragged_batches()};
   const LstmSpaces spaces =
       choice->choose_methods(shapes, [&](LstmSpaces needed) { return refuse_lstm_spaces(settings, plan, needed); });
   plan = plan_with_lstm_spaces(settings, plan, spaces);

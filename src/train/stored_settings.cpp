@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "algorithms/ddpg/action_bounds.hpp"
 #include "core/text.hpp"
 #include "nn/input_settings.hpp"
 
@@ -54,7 +55,7 @@ Document stored_config(const std::string& yaml, const PolicyDescription& policy,
   }
   if (text_of(document, "algorithm.name") == "her")
     first_release.insert(first_release.end(), {"algorithm.relabel_endings=false", "algorithm.check_goals=false"});
-  document = document.with(first_release);
+  document = document.with(first_release).with(action_bounds_overrides(policy));
   for (Setting& setting : document.settings) {
     if (std::exchange(setting.from_override, false)) setting.where = source.string();
   }

@@ -23,7 +23,7 @@ Ddpg::Ddpg(const Declarations& memory, DdpgSettings settings, Policy& policy, co
       replay_(memory.within("replay"), actors_.task(), actors_.slots().count, settings_.replay.per_slot(),
               {.after = settings_.n_step}),
       sampler_(memory, settings_.replay, actors_.slots(), seed),
-      batch_(memory.within("batch"), actors_.spaces(), settings_.replay.most_draws(actors_.slots().count)),
+      batch_(memory.within("batch"), actors_.spaces(), settings_.replay.max_draws(actors_.slots().count)),
       warning_(settings_.warning) {
   const Declarations batch = memory.within("batch");
   const Index draws = std::ssize(batch_.windows);
@@ -33,6 +33,7 @@ Ddpg::Ddpg(const Declarations& memory, DdpgSettings settings, Policy& policy, co
     if (settings_.check_goals) goal_check_.emplace(batch.within("check"), actors_.task(), draws, endings);
   }
   new_draws_ = batch.host<ReplaySampler::Draw>("new", {draws});
+  first_new_rows_ = batch.host<Index>("first_new_rows", {replay_.slots()});
   priorities_ = {batch, "priorities", {draws}};
   target_bounds_ = {batch, "target_bounds", {2}};
   next_outputs_ =
@@ -52,7 +53,7 @@ void Ddpg::rehearse(const Runtime& runtime, Recorder& recorder) {
   Device& device = runtime.device;
   explorers_.rehearse(runtime.acting, recorder);
   for (Trainee* trainee : {&actor_, &critic_}) trainee->optimizer.begin(device, {.halt = Halt::kRehearsal});
-  batch_.rows = settings_.replay.draws(actors_.slots());
+  batch_.rows = std::ssize(batch_.windows);
   for (Index row = 0; row < batch_.rows; ++row) {
     const std::span<const std::byte> seen =
         actors_.of_slot(actors_.buffers().observations, row % actors_.slots().count);
@@ -63,18 +64,33 @@ void Ddpg::rehearse(const Runtime& runtime, Recorder& recorder) {
   batch_.upload(device);
   std::ranges::copy(std::array{-1.F, 1.F}, target_bounds_.host.begin());
   target_bounds_.upload(device, 2);
-  if (recorder.is_enabled() && batch_.rows <= Routine::kMostPieces * critic_network_.most_rows()) {
-    recorder.rehearse(device, gradients_,
-                      {"the gradient",
-                       [&] { queue_gradients(device); },
-                       {actor_.backward.totals().as<std::byte>(), critic_.backward.totals().as<std::byte>(),
-                        priorities_.device.as<std::byte>()}});
-  }
+  rehearse_gradients(device, recorder);
   update(runtime);
   device.synchronize();
 }
 
+// At each size that this rank's part of a batch can have, ending with the largest.
+void Ddpg::rehearse_gradients(Device& device, Recorder& recorder) {
+  const Index min_rows = std::max<Index>(settings_.replay.min_draws(actors_.slots().count), 1);
+  const Index max_rows = std::ssize(batch_.windows);
+  const Index pieces = (max_rows - min_rows + 1) * divide_up(max_rows, critic_network_.most_rows());
+  const auto work = [&] { queue_gradients(device); };
+  for (Index rows = min_rows; rows <= max_rows; ++rows) {
+    batch_.rows = rows;
+    if (recorder.is_enabled() && pieces <= Routine::kMostPieces) {
+      recorder.rehearse(device, routine_for_batch(),
+                        {"the gradient",
+                         work,
+                         {actor_.backward.totals().as<std::byte>(), critic_.backward.totals().as<std::byte>(),
+                          priorities_.device.as<std::byte>()}});
+    } else if (rows < max_rows) {  // the caller's update runs the largest
+      work();
+    }
+  }
+}
+
 void Ddpg::collect(const Runtime& runtime, const Position& position) {
+  for (Index slot = 0; slot < replay_.slots(); ++slot) first_new_rows_[slot] = replay_.first_incomplete(slot);
   seen_ = explorers_.collect(runtime.acting, replay_, position.iteration * settings_.rollout_steps,
                              sampler_.weight_of(most_priority_));
 }
@@ -120,8 +136,8 @@ void Ddpg::study_new_transitions(const Runtime& runtime, Index iteration) {
     }
   };
   for (Index slot = 0; slot < replay_.slots() && (settings_.normalize_observations || hindsight_); ++slot) {
-    const Index last = replay_.newest(slot) - settings_.n_step;
-    for (Index row = std::max<Index>(last + 1 - settings_.rollout_steps, 0); row <= last; ++row) {
+    const Index end = replay_.first_incomplete(slot);
+    for (Index row = std::max(first_new_rows_[slot], replay_.oldest(slot)); row < end; ++row) {
       if (replay_.tree()[replay_.item(slot, row)] > 0) new_draws_[count++] = {replay_.item(slot, row)};
       if (count == std::ssize(new_draws_)) study();
     }
@@ -153,7 +169,7 @@ void Ddpg::pool_extremes(const Group& world) {
 // Both gradients are worked out before either is applied.
 void Ddpg::update(const Runtime& runtime) {
   const auto work = [&] { queue_gradients(runtime.device); };
-  batch_.rows > 0 ? gradients_.run(runtime.device, work) : work();  // a rank's replay may still be empty
+  batch_.rows > 0 ? routine_for_batch().run(runtime.device, work) : work();  // a rank may have drawn nothing
   runtime.reducer.sum(actor_.backward.totals());
   runtime.reducer.sum(critic_.backward.totals());
   apply_.run(runtime.device);

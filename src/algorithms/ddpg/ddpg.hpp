@@ -30,6 +30,7 @@ class Ddpg final : public Algorithm {
   const Transitions& batch() const { return batch_; }
 
  private:
+  void rehearse_gradients(Device& device, Recorder& recorder);
   void study_new_transitions(const Runtime& runtime, Index iteration);
   void pool_extremes(const Group& world);
   void update(const Runtime& runtime);
@@ -39,6 +40,7 @@ class Ddpg final : public Algorithm {
   void add_actor_gradient(Device& device, Range rows);
   void reprioritize(Device& device, std::span<const ReplaySampler::Draw> draws);
   Lesson summarize(Device& device);
+  Routine& routine_for_batch() { return gradients_.at(std::ssize(batch_.windows) - batch_.rows); }
   Records records_of(const Staged<std::byte>& all, Range rows) const;
 
   DdpgSettings settings_;
@@ -50,7 +52,8 @@ class Ddpg final : public Algorithm {
   Index value_output_;
   Trainee actor_;
   Trainee critic_;
-  Routine gradients_;  // of a whole batch
+  // Of a whole batch, by the rows that it has less than the largest. An uneven share is rounded up or down.
+  std::array<Routine, 2> gradients_;
   ApplyStage apply_;
   NoisyActors explorers_;
   StepReplay replay_;
@@ -59,6 +62,7 @@ class Ddpg final : public Algorithm {
   std::optional<Hindsight> hindsight_;
   std::optional<GoalCheck> goal_check_;
   std::span<ReplaySampler::Draw> new_draws_;
+  std::span<Index> first_new_rows_;  // of each slot: where the transitions of the last rollout begin
   DeviceSpan<float> next_outputs_;
   DeviceSpan<float> tallies_;
   Staged<float> priorities_;

@@ -1,8 +1,6 @@
 #include "algorithms/ddpg/ddpg_settings.hpp"
 
-#include <algorithm>
-#include <cmath>
-
+#include "algorithms/ddpg/action_bounds.hpp"
 #include "algorithms/ddpg/ddpg.hpp"
 #include "nn/architectures.hpp"
 
@@ -17,6 +15,7 @@ class DdpgRecipe final : public Recipe {
 
   PolicyDescription describe_policy(const Spaces& spaces) const override {
     PolicyDescription description = PolicyDescription::with_inputs(spaces, settings_.network.inputs);
+    description.spaces.actions = settings_.actions;
     TrunkBuilder trunk(settings_.network, description, "policy", settings_.hidden_gain);
     trunk.add_body(settings_.network.hidden);
     description.action_layer = trunk.add_output(spaces.action_width(), settings_.action_gain, Activation::kTanh);
@@ -29,7 +28,7 @@ class DdpgRecipe final : public Recipe {
 
   Index steps_per_iteration(Index slots) const override { return slots * settings_.rollout_steps; }
   Index updates_per_iteration() const override { return settings_.updates; }
-  Index minibatch_rows(Index slots) const override { return settings_.replay.most_draws(slots); }
+  Index minibatch_rows(Index slots) const override { return settings_.replay.max_draws(slots); }
   ReplaySaving replay_saving() const override { return settings_.replay.saving; }
   std::vector<std::string> smaller() const override { return settings_.replay.smaller(); }
 
@@ -41,12 +40,6 @@ class DdpgRecipe final : public Recipe {
  private:
   DdpgSettings settings_;
 };
-
-bool is_bounded(const ActionHead& head) {
-  const auto finite = [](float bound) { return std::isfinite(bound); };
-  return head.kind == ActionHead::Kind::kContinuous && std::ranges::all_of(head.low, finite) &&
-         std::ranges::all_of(head.high, finite);
-}
 
 }  // namespace
 
@@ -92,13 +85,7 @@ std::shared_ptr<const Recipe> read_ddpg(ConfigReader& config, const Task* task, 
   settings.replay.slots = slots;
   if (task != nullptr) settings.replay.least_per_slot = StepReplay::least_rows(*task, {.after = settings.n_step});
   settings.replay = ReplaySettings::read(config, settings.replay);
-  if (task != nullptr && (task->spaces().players != 1 || !std::ranges::all_of(task->spaces().actions, is_bounded))) {
-    config.complain(
-        "algorithm.name",
-        fmt::format("needs one player with continuous actions within finite bounds, and the environment {}; "
-                    "try ppo or r2d2",
-                    task->spaces().describe()));
-  }
+  settings.actions = read_bounded_actions(config, task);
   return std::make_shared<DdpgRecipe>(std::move(settings));
 }
 

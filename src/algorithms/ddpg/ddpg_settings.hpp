@@ -36,6 +36,7 @@ struct DdpgSettings {
   std::string warning = {};  // for the user, when training starts
   double hidden_gain = 1;
   double action_gain = 1;
+  std::vector<ActionHead> actions = {};  // with the bounds that -1 and 1 stand for
 };
 
 // Reads the keys that both algorithms have. `task` is null when the environment is unknown, which is an error already.

@@ -28,7 +28,7 @@ R2d2::R2d2(const Declarations& memory, R2d2Settings settings, Policy& policy, co
       replay_(make_replay(memory.within("replay"), settings_, side.actors, policy.description().graph.state_width())),
       sampler_(memory, settings_.replay, side.actors.slots(), seed),
       batch_(memory.within("batch"), side.actors.task(), settings_.sequences,
-             settings_.replay.most_draws(side.actors.slots().count), policy.network().most_rows(),
+             settings_.replay.max_draws(side.actors.slots().count), policy.network().most_rows(),
              policy.description().graph.state_width()) {
   const Declarations activations = memory.within("activations");
   const Index rows = policy.network().most_rows();

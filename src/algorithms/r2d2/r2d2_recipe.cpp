@@ -35,12 +35,13 @@ class R2d2Recipe final : public Recipe {
 
   Index steps_per_iteration(Index slots) const override { return slots * settings_.rollout_steps; }
   Index updates_per_iteration() const override { return settings_.updates; }
-  Index minibatch_rows(Index slots) const override { return settings_.replay.most_draws(slots) * least_rows(); }
+  Index minibatch_rows(Index slots) const override { return settings_.replay.max_draws(slots) * least_rows(); }
   Index least_rows() const override { return longest_ * settings_.sequences.team; }
   Index max_sequence_length() const override { return longest_; }
   Index max_sequences(Index slots) const override {
-    return settings_.replay.most_draws(slots) * settings_.sequences.team;
+    return settings_.replay.max_draws(slots) * settings_.sequences.team;
   }
+  bool has_ragged_batches() const override { return true; }
   ReplaySaving replay_saving() const override { return settings_.replay.saving; }
   std::vector<std::string> smaller() const override { return settings_.replay.smaller(); }
 

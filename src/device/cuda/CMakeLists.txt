@@ -2,6 +2,8 @@
 add_library(lockstep_cuda_host OBJECT
   blas.cpp collective.cpp convolutions.cpp cuda_gpu.cpp lstms.cpp module.cpp stream.cpp weight_space.cpp)
 target_link_libraries(lockstep_cuda_host PUBLIC lockstep_headers lockstep_nvidia_headers fmt::fmt)
+add_dependencies(lockstep_cuda_host lockstep_gpu_module_stamp)
+set_source_files_properties(module.cpp PROPERTIES INCLUDE_DIRECTORIES ${gpu_module_stamp_folder})
 
 add_library(lockstep_cuda MODULE launcher.cu)
 target_link_libraries(lockstep_cuda PRIVATE lockstep_cuda_host CUDA::cublas ${CUDNN_LIBRARY} ${NCCL_LIBRARY})

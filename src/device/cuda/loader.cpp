@@ -6,6 +6,7 @@
 
 #include "core/shared_library.hpp"
 #include "core/text.hpp"
+#include "gpu_module_stamp.hpp"
 
 namespace lockstep {
 
@@ -27,7 +28,7 @@ const GpuModule& load_gpu_module() {
   const SharedLibrary library(path.string());
   if (!library.is_open()) fail("the CUDA module does not load: {}", library.failure());
   auto* entry = library.find<GpuModuleEntry>("lockstep_gpu_module");
-  const GpuModule* gpu_module = entry != nullptr ? entry(GpuModule::kStamp) : nullptr;
+  const GpuModule* gpu_module = entry != nullptr ? entry(kGpuModuleStamp) : nullptr;
   if (gpu_module == nullptr) fail("{} is from another build of Lockstep; build again", path.string());
   return *gpu_module;
 }

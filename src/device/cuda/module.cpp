@@ -2,6 +2,7 @@
 
 #include "device/cuda/cuda_gpu.hpp"
 #include "device/cuda/launcher.hpp"
+#include "gpu_module_stamp.hpp"
 
 namespace lockstep {
 namespace {
@@ -33,5 +34,5 @@ class CudaModule final : public GpuModule {
 
 extern "C" __attribute__((visibility("default"))) const lockstep::GpuModule* lockstep_gpu_module(std::size_t stamp) {
   static const lockstep::CudaModule instance;
-  return stamp == lockstep::GpuModule::kStamp ? &instance : nullptr;
+  return stamp == lockstep::kGpuModuleStamp ? &instance : nullptr;
 }

@@ -17,7 +17,7 @@ constexpr Bytes kTellingGrowth = 4 * kMiB;
 constexpr double kTellingSeconds = 0.25;
 
 Json& known_findings() {
-  static Json known = Json::object();
+  thread_local Json known = Json::object();
   return known;
 }
 
@@ -122,6 +122,8 @@ Findings probe(const PythonSettings& settings) {
           .library_bytes = found.at("library_bytes"),
           .frame_shape = found.at("frame_shape")};
 }
+
+void forget_findings() { known_findings().clear(); }
 
 std::string export_findings() { return known_findings().dump(); }
 

@@ -27,10 +27,12 @@ struct Findings {
   Shape frame_shape = {};
 };
 
-// Starts a worker the first time that this process asks about an environment.
+// Starts a worker the first time that a job asks about an environment.
 Findings probe(const PythonSettings& settings);
+// Each job starts with this, since a module may have been edited after the last.
+void forget_findings();
 
-// Everything that this process has found, so that another need not look.
+// Everything that this rank has found, so that another need not look.
 std::string export_findings();
 void import_findings(const std::string& text);
 
