@@ -27,6 +27,7 @@ struct Arguments {
   std::string like;
   std::string steps = "1000";
   bool resume = false;
+  bool print_env_id = false;
   bool force = false;
   bool json = false;
 };
@@ -89,6 +90,7 @@ void define_commands(CLI::App& app, Arguments& arguments) {
       ->type_name("N")
       ->check(count_up_to(kMostRanks, true))
       ->take_last();
+  train->add_flag("--print-env-id", arguments.print_env_id, "Only print env.id; its simulator need not be installed");
   train->footer("Example: lockstep train configs/ppo/cartpole.yaml seed=2 --ranks 2 --out runs/second");
 
   CLI::App* plan = add_command(app, arguments, "plan", "Show the memory that a job needs, without starting it",
@@ -161,6 +163,7 @@ ExitCode dispatch(int argc, char** argv) {
         fmt::format("{}; see `lockstep {}--help`", error.what(), used.empty() ? "" : used.front()->get_name() + " "));
   }
 
+  if (given.print_env_id) return print_env_id_command(given.source, given.overrides);
   if (app.got_subcommand("train"))
     return train_command({given.source, given.overrides, given.out, given.resume}, given.ranks);
   if (app.got_subcommand("eval")) {

@@ -13,6 +13,7 @@ namespace lockstep {
 
 // `ranks` is --ranks: empty, a number or "auto".
 ExitCode train_command(const TrainRequest& request, const std::string& ranks);
+ExitCode print_env_id_command(const Path& config, const std::vector<std::string>& overrides);
 ExitCode eval_command(const EvalRequest& request, std::optional<Index> ranks, bool json);
 ExitCode plan_command(const Path& config, const std::vector<std::string>& overrides, const MachineDescription& machine,
                       bool json);

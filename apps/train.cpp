@@ -1,6 +1,7 @@
 #include <cstdio>
 
 #include "commands.hpp"
+#include "config/reader.hpp"
 #include "core/units.hpp"
 #include "ranks/job.hpp"
 #include "ranks/launcher.hpp"
@@ -39,6 +40,18 @@ ExitCode train_command(const TrainRequest& request, const std::string& ranks) {
     }
     return result.code;
   });
+}
+
+ExitCode print_env_id_command(const Path& config, const std::vector<std::string>& overrides) {
+  // A pipe can be read only once, and training has yet to read it.
+  std::error_code unreadable;
+  if (std::filesystem::is_other(config, unreadable))
+    bad_input("with --print-env-id the config must be a file, not a pipe");
+  const Document document = Document::parse(read_config_file(config), config.string()).with(overrides);
+  const std::string id = ConfigReader(document).text("env.id", "");
+  if (id.empty()) bad_input("{} has no env.id; give one, as in env.id=CartPole-v1", config.string());
+  print_result(id + "\n");
+  return ExitCode::kDone;
 }
 
 }  // namespace lockstep

@@ -3,7 +3,12 @@
 
 home=$(dirname -- "$(dirname -- "${BASH_SOURCE[0]}")")
 program=${LOCKSTEP_PROGRAM:-$home/build/bin/lockstep}
+does_not_fit=3
 stopped_with_checkpoint=75
+
+# shellcheck source=cluster/allocation.sh
+source "$home/cluster/allocation.sh"
+forget_submitting_job
 
 # One task of an array has the number of the whole array as its SLURM_JOB_ID, and requeueing that restarts them all.
 job=${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}${SLURM_ARRAY_TASK_ID:+_$SLURM_ARRAY_TASK_ID}
@@ -43,11 +48,14 @@ read_arguments() {
 }
 
 use_srun() {
+  count_ranks
   # Ranks that stop with a checkpoint do not exit with 0, and --kill-on-bad-exit would turn the later ones' 75 into a
   # kill. With --wait, a rank that dies still ends the job.
   launcher=(srun --mpi=pmix --kill-on-bad-exit=0 --wait=30)
-  # Some versions of srun do not take this from the job.
-  launcher+=(--cpus-per-task="${SLURM_CPUS_PER_TASK:-1}")
+  # Some versions of srun do not take these from the job.
+  launcher+=(--ntasks="$ranks" --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}")
+  # It does take sbatch's --export, which would keep the script's variables from the ranks.
+  launcher+=(--export=ALL)
 }
 
 # The same one as `lockstep train --ranks` takes.
@@ -66,10 +74,12 @@ find_mpirun() {
 
 use_mpirun() {
   local mpirun
+  count_ranks
   mpirun=${LOCKSTEP_MPIRUN:-$(find_mpirun)} || refuse "there is no mpirun; load it, or name it in LOCKSTEP_MPIRUN"
-  launcher=("$mpirun" -np "$SLURM_NTASKS" --map-by slot --bind-to none --stdin none)
+  launcher=("$mpirun" -np "$ranks" --map-by slot --bind-to none --stdin none)
   # mpirun starts its daemon on each other node as one Slurm task, and all ranks there would share what one task gets.
-  unset SLURM_CPUS_PER_TASK SLURM_GPUS_PER_TASK SLURM_TRES_PER_TASK
+  unset SLURM_CPUS_PER_TASK SRUN_CPUS_PER_TASK SLURM_GPUS_PER_TASK SLURM_TRES_PER_TASK
+  export SLURM_WHOLE=1 # the default from 20.11.3
   export OMPI_MCA_orte_execute_quiet=1 # or it reports a stop with a checkpoint as a crash
 }
 
@@ -112,7 +122,7 @@ requeue() {
 train() {
   [[ -x $program ]] || refuse "there is no program $program; run ./run build first, or name it in LOCKSTEP_PROGRAM"
   choose_launcher
-  say "starting on $SLURM_JOB_NODELIST with ${launcher[0]} (ranks: $SLURM_NTASKS, restarts: ${SLURM_RESTART_COUNT:-0})"
+  say "starting on $SLURM_JOB_NODELIST with ${launcher[0]} (ranks: $ranks, restarts: ${SLURM_RESTART_COUNT:-0})"
   supervise "${launcher[@]}" "$program" train --resume "--out=$run" -- "$config" "$@" "${overrides[@]}"
   if ((status == 0)); then
     say "finished"
@@ -122,6 +132,9 @@ train() {
     requeue
   else
     say "failed with status $status, and is not requeued"
+    if ((status == does_not_fit)) && [[ -n ${SLURM_MEM_PER_CPU:-} ]]; then
+      say "for more host memory, give sbatch a --mem-per-cpu above ${SLURM_MEM_PER_CPU}M"
+    fi
     [[ -z $last_signal ]] || say "if the warning came before the ranks had started, give the job a longer --time"
   fi
   exit "$status"

@@ -14,9 +14,20 @@
 set -euo pipefail
 
 # Slurm runs a copy of this file. If you move the file itself, set LOCKSTEP_HOME to the checkout.
-script=$(squeue --noheader --jobs="${SLURM_JOB_ID:?submit this with sbatch}" --format=%o | sed -n 1p)
+if [[ -z ${LOCKSTEP_HOME:-} ]]; then
+  unset "${!SQUEUE_@}" # their filters could hide this job
+  script=$(squeue --noheader --jobs="${SLURM_JOB_ID:?submit this with sbatch}" --format=%o)
+  script=${script%" $*"}   # before 23.02 the arguments follow the path
+  script=${script##*$'\n'} # an array has a line for each task
+  [[ $script == /* ]] || script=$SLURM_SUBMIT_DIR/$script
+fi
+common=${LOCKSTEP_HOME:-${script%/cluster/*}}/cluster/common.sh
+if [[ ! -f $common ]]; then
+  echo "there is no $common; set LOCKSTEP_HOME to a checkout that this node sees" >&2
+  exit 2
+fi
 # shellcheck source=cluster/common.sh
-source "${LOCKSTEP_HOME:-${script%/cluster/*}}/cluster/common.sh"
+source "$common"
 
 read_arguments "$@"
 train device.kind=cuda

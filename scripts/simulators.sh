@@ -1,31 +1,13 @@
 # shellcheck shell=bash
 # The Python packages that a config's environment needs, at the versions that the tests use.
 
-: "${root:?}" "${venv:?}"
+: "${root:?}" "${build:?}" "${venv:?}"
 
-# Prints the value of each key named id in some YAML or overrides.
-ids_in() {
-  sed -E 's/(^|\s)#.*//' | { grep -oE "(^|[ {,\"']|env\.)id[\"']?(: +|=)[\"']?[^ ,}\"']+" || true; } |
-    sed -E "s/^[^:=]*. *[\"']?//"
-}
-
-# Prints the env.id that these arguments of `lockstep train` give, or nothing.
+# Prints the env.id that these arguments of `lockstep train` give, or nothing: training then says what is wrong.
 environment_id() {
-  local config='' id='' found
-  while (($# > 0)); do
-    found=''
-    if [[ $1 == --out || $1 == --ranks ]] && (($# > 1)); then
-      shift
-    elif [[ $1 != -* && -z $config ]]; then
-      config=$1
-      if [[ -f $config && -r $config ]]; then found=$(ids_in <"$config"); fi # a pipe can be read only once
-    elif [[ $1 == env=* || $1 == env.id=* ]]; then
-      found=$(ids_in <<<"$1")
-    fi
-    if [[ -n $found ]]; then id=${found%%$'\n'*}; fi # a later one is an option
-    shift
-  done
-  printf '%s\n' "$id"
+  # Under a launcher the program would start MPI to report bad usage, and a rank can start it only once.
+  env -u OMPI_COMM_WORLD_RANK -u PMIX_RANK -u PMI_RANK \
+    "$build/bin/lockstep" train --print-env-id "$@" 2>/dev/null || true
 }
 
 # Sets simulators to the packages for an env.id.

@@ -28,7 +28,8 @@ int main(int argc, char** argv) {
     std::cerr << "usage: embedded CONFIG RUN [KEY=VALUE ...]\n";
     return 2;
   }
-  MPI_Init(&argc, &argv);
+  int thread_level = 0;
+  MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &thread_level);
   int rank = 0;
   int ranks = 0;
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);

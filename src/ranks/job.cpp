@@ -35,13 +35,50 @@ class MpiRuntime {
  public:
   MpiRuntime() {
     tune_open_mpi();
-    int provided = 0;
-    check_mpi(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided), "MPI_Init_thread");
+    check_mpi(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &granted_), "MPI_Init_thread");
   }
   ~MpiRuntime() { MPI_Finalize(); }
   MpiRuntime(const MpiRuntime&) = delete;
   MpiRuntime& operator=(const MpiRuntime&) = delete;
+
+  // Empty if this MPI will do. A rank has several threads, of which only this one calls MPI.
+  std::string thread_problem() const {
+    if (granted_ >= MPI_THREAD_FUNNELED) return "";
+    return fmt::format(
+        "{} grants only MPI_THREAD_SINGLE, and a rank's threads need MPI_THREAD_FUNNELED. Use an MPI that was built "
+        "with thread support, and unset any variable that lowers its level",
+        mpi_version());
+  }
+
+ private:
+  int granted_ = MPI_THREAD_SINGLE;
 };
+
+// Empty if the caller's MPI allows this thread to call it while others run.
+std::string guest_thread_problem() {
+  int granted = MPI_THREAD_SINGLE;
+  int is_main = 0;
+  check_mpi(MPI_Query_thread(&granted), "MPI_Query_thread");
+  check_mpi(MPI_Is_thread_main(&is_main), "MPI_Is_thread_main");
+  if (is_main == 0 && granted < MPI_THREAD_SERIALIZED) {
+    return "run_training was called on a thread that did not start MPI, which MPI's thread level does not allow. Call "
+           "it on the thread that did, or ask MPI_Init_thread for MPI_THREAD_SERIALIZED";
+  }
+  if (granted < MPI_THREAD_FUNNELED) {
+    return "MPI's thread level is MPI_THREAD_SINGLE, and training starts threads, though they never call MPI. Start "
+           "MPI with MPI_Init_thread and MPI_THREAD_FUNNELED";
+  }
+  return "";
+}
+
+// Not an error: plain MPI_Init gives the lowest level, and programs that call it do train with Open MPI.
+void warn_of_guest_threads(const Group& world) {
+  for (const std::string& problem : world.gather(guest_thread_problem())) {
+    if (problem.empty()) continue;
+    if (world.is_first()) fmt::print(stderr, "warning: {}\n", problem);
+    return;
+  }
+}
 
 ExitCode run_rank(const Group& world, const std::function<ExitCode(const Group&)>& body,
                   const std::string& usage_problem) {
@@ -80,7 +117,7 @@ bool has_launcher() {
 ExitCode run_job(const std::function<ExitCode(const Group& world)>& body, const std::string& usage_problem) {
   if (!has_launcher()) return run_rank(Group(), body, usage_problem);
   const MpiRuntime runtime;
-  return run_rank(Group::everyone(), body, usage_problem);
+  return run_rank(Group::everyone(), body, usage_problem.empty() ? runtime.thread_problem() : usage_problem);
 }
 
 void run_as_guest(const void* communicator, const std::function<void(const Group& world)>& body) {
@@ -89,6 +126,7 @@ void run_as_guest(const void* communicator, const std::function<void(const Group
   if (running == 0) bad_input("MPI is not running; call MPI_Init first, or train without a communicator");
   const Group world = Group::of(communicator);
   try {
+    warn_of_guest_threads(world);
     body(world);
   } catch (const SharedError&) {
     throw;

@@ -48,11 +48,44 @@ HostLimit find_host_limit(const Group& world, const Group& node) {
   return tightest(host_limits(static_cast<Bytes>(held[0]) + launcher));
 }
 
+// The variable, as NAME=VALUE, that shows that this Slurm job was given GPUs or asked for any. Empty if none does.
+std::string sign_of_slurm_gpus() {
+  for (const char* name : {"SLURM_STEP_GPUS", "SLURM_JOB_GPUS"}) {
+    const std::string ids = environment_variable(name).value_or("");
+    if (!ids.empty()) return fmt::format("{}={}", name, printable(ids));
+  }
+  for (const char* name :
+       {"SLURM_GPUS_ON_NODE", "SLURM_GPUS", "SLURM_GPUS_PER_NODE", "SLURM_GPUS_PER_SOCKET", "SLURM_GPUS_PER_TASK"}) {
+    const std::string counts = environment_variable(name).value_or("");
+    for (const std::string& count : split(counts, ',')) {  // each is [TYPE:]COUNT
+      if (parse_integer(count.substr(count.rfind(':') + 1)).value_or(0) > 0)
+        return fmt::format("{}={}", name, printable(counts));
+    }
+  }
+  return "";
+}
+
+// Slurm 20.11 has no SLURM_GPUS_ON_NODE, but lists the GPUs.
+std::optional<Index> slurm_gpus_on_node() {
+  if (const auto count = parse_integer(environment_variable("SLURM_GPUS_ON_NODE").value_or(""))) return count;
+  for (const char* name : {"SLURM_STEP_GPUS", "SLURM_JOB_GPUS"}) {
+    if (const auto ids = environment_variable(name)) return std::ssize(split(*ids, ','));
+  }
+  return std::nullopt;
+}
+
 // False, after saying why, if the job is to run on CPUs.
 bool agree_on_gpus(const Group& world, const GpuSurvey& survey, DeviceKind kind, Console& console) {
   std::array equipped = {survey.cards.empty() ? 0.0 : 1.0};
   world.sum(equipped);
   if (equipped[0] == 0 && kind == DeviceKind::kAuto) {
+    world.together([&] {
+      const std::string sign = sign_of_slurm_gpus();
+      if (sign.empty()) return;
+      bad_input(
+          "Slurm gave this job GPUs ({}), and node {} has no usable GPU: {}. To use CPUs instead, set device.kind=cpu",
+          sign, host_name(), survey.why_none);
+    });
     console.say(fmt::format("Using the CPU: {}.", survey.why_none));
     return false;
   }
@@ -94,8 +127,8 @@ std::string point_out_idle_cards(const GpuSurvey& survey, const std::multiset<st
            "--gpus-per-task, or start the ranks with srun";
   }
   // The cards that Slurm has not given to this job are not idle, but other jobs'.
-  const auto allocated = parse_integer(environment_variable("SLURM_GPUS_ON_NODE").value_or(""));
-  const Index idle = allocated.value_or(survey.cards_in_node) - std::ssize(std::set(taken.begin(), taken.end()));
+  const Index allocated = slurm_gpus_on_node().value_or(survey.cards_in_node);
+  const Index idle = allocated - std::ssize(std::set(taken.begin(), taken.end()));
   if (idle <= 0) return "";
   return fmt::format(
       "{} while this job leaves {} there idle. If the job may use them, let its ranks see them (CUDA_VISIBLE_DEVICES "

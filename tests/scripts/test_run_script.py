@@ -164,7 +164,7 @@ def test_one_line_says_why_there_is_no_cuda_module(fake_machine, gpus, variables
 def test_train_passes_on_words_folder_and_status(fake_machine, given, passed):
     result = fake_machine.run("train", *given, FAKE_TRAIN_STATUS="75")
     assert (result.returncode, result.stdout) == (75, f"{fake_machine.folder}\n")
-    assert fake_machine.calls("lockstep") == [["train", *passed]]
+    assert fake_machine.calls("lockstep") == [["train", "--print-env-id", *given], ["train", *passed]]
 
 
 def test_training_does_not_hold_the_build_lock(fake_machine):

@@ -1,18 +1,26 @@
 """Which Python packages ./run train sets up for a config."""
 
+import os
 import re
 import shutil
 
 import pytest
 import yaml
+from harness import LOCKSTEP
 
 MUJOCO = ["gymnasium", "mujoco", "imageio"]
+
+
+@pytest.fixture(autouse=True)
+def program(fake_machine):
+    """The real one reads the config, and nothing trains."""
+    body = f'[[ $2 != --print-env-id ]] || exec "{LOCKSTEP}" "$@"; echo "${{LOCKSTEP_PYTHON:-}}"'
+    fake_machine.fake("lockstep", body, fake_machine.state)
 
 
 def train(machine, config, *words, **variables):
     """The packages installed, and the LOCKSTEP_PYTHON that training got."""
     (machine.folder / "a.yaml").write_text(config)
-    machine.fake("lockstep", 'echo "${LOCKSTEP_PYTHON:-}"', machine.state)
     result = machine.run("train", "--out", "b.yaml", "a.yaml", *words, **variables)
     assert result.returncode == 0, result.stderr
     installs = [call[call.index("--constraint") + 2 :] for call in machine.calls("python") if "pip" in call]
@@ -23,6 +31,10 @@ def train(machine, config, *words, **variables):
     ("config", "words", "packages"),
     [
         ('env: {id: "gymnasium:Hopper-v5", options: {id: 2}}', [], MUJOCO),
+        ("env: {options: {id: 3}, id: gymnasium:Hopper-v5}", [], MUJOCO),
+        ("eval: {env: {id: ale:pong}}\nenv:\n  id:\n    gymnasium:Hopper-v5", [], MUJOCO),
+        ("base: &base {id: &name gymnasium:Hopper-v5}\nenv: {<<: *base}", [], MUJOCO),
+        ("env: {id: gymnasium:Hopper-v5}", ["env={options: {id: 3}}", "--resume"], MUJOCO),
         ("env:\n  id: ale:pong  # or id: envpool:Pong-v5", [], ["gymnasium", "ale-py"]),
         ("env.id: 'envpool:WalkerWalk-v1'", [], ["gymnasium", "envpool"]),
         ('{"env": {"id": "gymnasium:gymnasium_robotics:FetchPush-v4"}}', [], [*MUJOCO, "gymnasium-robotics"]),
@@ -56,9 +68,21 @@ def test_the_users_python_is_left_alone(fake_machine):
 
 
 def test_a_failed_installation_does_not_train_and_is_tried_again(fake_machine):
-    assert fake_machine.run("train", "a.yaml", "env.id=ale:pong", FAKE_PIP_STATUS="1").returncode == 1
-    assert not fake_machine.calls("lockstep")
+    (fake_machine.folder / "a.yaml").write_text("env.id: ale:pong")
+    assert fake_machine.run("train", "a.yaml", FAKE_PIP_STATUS="1").returncode == 1
+    assert fake_machine.calls("lockstep") == [["train", "--print-env-id", "a.yaml"]]
     assert train(fake_machine, "env.id: ale:pong")[0]
+
+
+@pytest.mark.parametrize("config", ["env: {id: ale:pong", "total_steps: 1"])
+def test_a_bad_config_is_left_for_training_to_report(fake_machine, config):
+    assert train(fake_machine, config) == ([], "")
+
+
+def test_a_config_in_a_pipe_is_left_unread(fake_machine):
+    os.mkfifo(fake_machine.folder / "pipe.yaml")  # with no writer, so that reading it would hang
+    assert fake_machine.run("train", "pipe.yaml").returncode == 0
+    assert fake_machine.calls("lockstep")[-1] == ["train", "pipe.yaml", "--ranks", "auto"]
 
 
 def test_a_linked_virtual_environment_is_kept(fake_machine):

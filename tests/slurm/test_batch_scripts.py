@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -75,6 +76,34 @@ def test_users_text_stays_text(cluster, launcher):
     cluster.submit("cluster/check out/cluster/cpu.sh", *arguments, env={"LOCKSTEP_LAUNCHER": launcher}).finish()
     assert "[8, 4]" in Path(f"to {awkward}/config.yaml").read_text()
     assert not Path("hacked").exists()
+
+
+def test_another_working_folder_and_a_run_under_a_folder_named_cluster(cluster):
+    shutil.copytree(ROOT / "cluster", "checkout/cluster")
+    Path("elsewhere").mkdir()
+    out = Path("cluster/run").resolve()
+    options = ["--chdir=elsewhere", f"--output={Path.cwd()}/slurm-%j.out"]
+    cluster.submit(*options, "checkout/cluster/cpu.sh", CARTPOLE, *BRIEF, "--out", out).finish()
+    assert saved_step(out) == 512
+
+
+def test_the_documented_way_to_set_memory(cluster):
+    """From within a job that was given --mem, such as an interactive one, whose variables the new job inherits."""
+    (option,) = re.findall(r"^sbatch .*(--mem\S+)", (ROOT / "docs/clusters.md").read_text(), re.MULTILINE)
+    job = cluster.submit(option, script("cpu"), CARTPOLE, *BRIEF, "--out", "run", env={"SLURM_MEM_PER_NODE": "10"})
+    job.finish()
+    assert option == f"--mem-per-cpu={job['MinMemoryCPU']}"
+
+
+def test_the_ranks_get_the_scripts_variables_despite_export(cluster, tmp_path):
+    """srun inherits sbatch's --export, and would drop what a script sets, as by loading modules."""
+    program = tmp_path / "program"
+    program.write_text("#!/bin/sh\nprintenv HOME\n")
+    program.chmod(0o755)
+    own_script = tmp_path / "job.sh"
+    own_script.write_text(f'#!/bin/sh\nexport HOME=/set/by/script\nexec "{script("cpu")}" a.yaml\n')
+    job = cluster.submit(f"--export=LOCKSTEP_PROGRAM={program},LOCKSTEP_HOME={ROOT}", own_script)
+    assert job.finish().count("/set/by/script") == 2
 
 
 def reach_the_time_limit(cluster, job):

@@ -66,3 +66,9 @@ def test_insisting_on_direct_links_to_hidden_peers(cluster, gpus):
     env = gpus.env | {"NCCL_P2P_DISABLE": "0"}
     log = cluster.run("srun", "--mpi=pmix", "--nodes=1", "--ntasks=2", "--gpus-per-task=1", *TRAIN, env=env)
     assert log.count("NCCL may fail with NCCL_P2P_DISABLE=0") == 1
+
+
+def test_a_job_that_cannot_use_its_gpus_is_refused(cluster):
+    env = {"LOCKSTEP_CUDA_MODULE": "missing.so"}
+    log = cluster.run("srun", "--mpi=pmix", "--nodes=2", "--gres=gpu:1", *TRAIN, env=env, status=2)
+    assert log.count("error: Slurm gave this job GPUs") == 1
