@@ -55,7 +55,8 @@ def gather_units(build: Path, sources: set[Path]) -> dict[str, Unit]:
         for source in (Path(member).resolve() for member in members):
             if source in left:
                 left.remove(source)
-                name = file.parents[1].stem if is_unity else str(source.parent.relative_to(ROOT))
+                is_test_program = is_unity and source.is_relative_to(ROOT / "tests")
+                name = file.parents[1].stem if is_test_program else str(source.parent.relative_to(ROOT))
                 if is_program(source) and any(map(is_program, units[name].sources)):
                     name = str(source.relative_to(ROOT).with_suffix(""))
                 unit = units[name]

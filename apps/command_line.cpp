@@ -102,6 +102,7 @@ void define_commands(CLI::App& app, Arguments& arguments) {
       ->type_name("N")
       ->check(count_up_to(kMostRanks));
   plan->add_option("--gpus", arguments.gpus, "The GPUs of each described node")->type_name("2x24GiB");
+  plan->add_option("--out", arguments.out, "The run folder, which takes memory if it is on tmpfs")->type_name("DIR");
   plan->add_flag("--json", arguments.json, "Print JSON");
   plan->footer("Example: lockstep plan configs/ppo/acrobot.yaml env.count=512 --ranks 64 --nodes 8 --gpus 8x80GiB");
 
@@ -173,7 +174,7 @@ ExitCode dispatch(int argc, char** argv) {
   if (app.got_subcommand("plan")) {
     const MachineDescription machine{parse_integer(given.ranks), parse_integer(given.nodes),
                                      given.gpus.empty() ? std::nullopt : std::optional(given.gpus)};
-    return plan_command(given.source, given.overrides, machine, given.json);
+    return plan_command({given.source, given.overrides, given.out}, machine, given.json);
   }
   if (app.got_subcommand("inspect")) return inspect_command(given.source, given.json);
   if (app.got_subcommand("convert")) return convert_command({given.source, given.out, given.like, given.force});

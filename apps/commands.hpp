@@ -15,8 +15,7 @@ namespace lockstep {
 ExitCode train_command(const TrainRequest& request, const std::string& ranks);
 ExitCode print_env_id_command(const Path& config, const std::vector<std::string>& overrides);
 ExitCode eval_command(const EvalRequest& request, std::optional<Index> ranks, bool json);
-ExitCode plan_command(const Path& config, const std::vector<std::string>& overrides, const MachineDescription& machine,
-                      bool json);
+ExitCode plan_command(const TrainRequest& request, const MachineDescription& machine, bool json);
 ExitCode inspect_command(const Path& checkpoint, bool json);
 ExitCode convert_command(const ConvertRequest& request);
 // `source` is a config or an env.id.

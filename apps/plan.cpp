@@ -5,9 +5,9 @@
 
 namespace lockstep {
 
-ExitCode plan_command(const Path& config, const std::vector<std::string>& overrides, const MachineDescription& machine,
-                      bool json) {
-  Settings settings = read_settings(config, overrides);
+ExitCode plan_command(const TrainRequest& request, const MachineDescription& machine, bool json) {
+  Settings settings = read_settings(request);
+  if (request.out.empty() && (machine.nodes || machine.gpus)) settings.memory.run_folder_in_memory.reset();
   const Machine described = describe_machine(machine, settings);
   settings.settle_on(described, 0);
   const Plan plan = plan_training(settings, described);

@@ -177,6 +177,14 @@ target_link_libraries(lockstep_runtime
 target_link_libraries(lockstep_runtime PRIVATE GIF::GIF ZLIB::ZLIB lockstep_xxhash)
 target_include_directories(lockstep_runtime PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_precompile_headers(lockstep_runtime PRIVATE ${LOCKSTEP_COMMON_HEADERS})
+# Each folder is compiled as one file, since most of a file's time goes on the headers and templates that all share.
+set_target_properties(lockstep_runtime PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+get_target_property(sources lockstep_runtime SOURCES)
+foreach(source IN LISTS sources)
+  cmake_path(GET source PARENT_PATH folder)
+  string(MAKE_C_IDENTIFIER ${folder} group)
+  set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+endforeach()
 set_source_files_properties(
   device/cpu/activation_loops.cpp device/cpu/kernel_loops.cpp device/cpu/tiles.cpp ranks/launcher.cpp PROPERTIES
   SKIP_PRECOMPILE_HEADERS ON) # their own flags would not match it

@@ -12,6 +12,7 @@ endfunction()
 
 add_test_program(lockstep_unit_tests
   checkpoint/hdf5_file_test.cpp
+  core/dtype_test.cpp
   core/random_test.cpp
   core/thread_pool_test.cpp
   core/units_test.cpp
@@ -50,6 +51,10 @@ set_target_properties(lockstep_play PROPERTIES ENABLE_EXPORTS ON)
 
 add_executable(lockstep_gpu_measure hardware/measure.cpp)
 target_link_libraries(lockstep_gpu_measure PRIVATE lockstep_runtime)
+
+add_executable(lockstep_two_jobs support/two_jobs.cpp)
+target_include_directories(lockstep_two_jobs PRIVATE ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(lockstep_two_jobs PRIVATE lockstep_api lockstep_warnings)
 
 add_executable(lockstep_act support/act.cpp)
 target_link_libraries(lockstep_act PRIVATE lockstep_runtime)

@@ -19,7 +19,8 @@ class ArrayBlocks {
     Bytes bytes = 0;
   };
 
-  ArrayBlocks(Shape shape, DType type) : shape_(std::move(shape)), element_bytes_(size_of(type)), full_(shape_.size(), 1) {
+  ArrayBlocks(Shape shape, DType type)
+      : shape_(std::move(shape)), element_bytes_(size_of(type)), full_(shape_.size(), 1) {
     Index elements = kMaxBytes / element_bytes_;
     for (Index axis = std::ssize(shape_) - 1; axis >= 0 && elements > 1; --axis) {
       // Even pieces, since the last chunk takes its full size on disk.

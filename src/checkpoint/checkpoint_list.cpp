@@ -123,7 +123,8 @@ Path find_model(const Path& checkpoint) {
   const Path folder = fs::canonical(checkpoint);
   const bool is_checkpoints = folder.filename() == kCheckpointsFolder && !fs::exists(folder / kCheckpointsFolder);
   const bool has_model = fs::is_regular_file(folder / kModelFile);
-  if (has_model && !is_checkpoints && !fs::exists(folder / kCheckpointsFolder)) return fs::canonical(folder / kModelFile);
+  if (has_model && !is_checkpoints && !fs::exists(folder / kCheckpointsFolder))
+    return fs::canonical(folder / kModelFile);
   for (const CheckpointEntry& entry : list_checkpoints(is_checkpoints ? folder.parent_path() : folder).newest_first) {
     // A damaged newest one is to be reported, and not passed over for an older one.
     const bool is_newest = entry.has_header() || (entry.has_standard_name && entry.path.filename() != kBestLink);

@@ -23,7 +23,7 @@ class MismatchedArray : public Error {
 inline void require_known_format(const Path& source, Index format_version) {
   if (format_version == kFormatVersion) return;
   throw UnreadableFile(fmt::format("{} has format_version {} and this release reads {}; use a newer Lockstep",
-                                source.string(), format_version, kFormatVersion));
+                                   source.string(), format_version, kFormatVersion));
 }
 
 }  // namespace lockstep

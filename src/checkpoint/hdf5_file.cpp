@@ -47,7 +47,8 @@ std::string deepest_error() {
 int system_error_in(const std::string& message) {
   constexpr std::string_view kOpening = "errno = ";
   const std::size_t opening = message.rfind(kOpening);
-  return opening == std::string::npos ? 0 : static_cast<int>(std::strtol(&message[opening + kOpening.size()], nullptr, 10));
+  return opening == std::string::npos ? 0
+                                      : static_cast<int>(std::strtol(&message[opening + kOpening.size()], nullptr, 10));
 }
 
 hid_t native_type(DType type) {
@@ -64,7 +65,8 @@ hid_t make_space(const Shape& shape) {
 }
 
 herr_t select_block(hid_t space, const ArrayBlocks::Block& block) {
-  return H5Sselect_hyperslab(space, H5S_SELECT_SET, extents(block.start).data(), nullptr, extents(block.extents).data(), nullptr);
+  return H5Sselect_hyperslab(space, H5S_SELECT_SET, extents(block.start).data(), nullptr, extents(block.extents).data(),
+                             nullptr);
 }
 
 std::string stored_type_name(hid_t type) {
@@ -191,9 +193,8 @@ Hdf5File::Digests Hdf5File::read_digests(const std::string& name, hid_t dataset,
 void Hdf5File::check_digest(const std::string& name, const Digests& digests, Index block,
                             std::span<const std::byte> bytes) const {
   if (digests.empty() || digests[block] == digest(name, block, bytes)) return;
-  bad_input(
-      "{}: {} does not match its digest, so it is damaged. If it was edited on purpose, delete its attribute {}",
-      path_.string(), printable(name), kDigestsAttribute);
+  bad_input("{}: {} does not match its digest, so it is damaged. If it was edited on purpose, delete its attribute {}",
+            path_.string(), printable(name), kDigestsAttribute);
 }
 
 // A fixed-length string in a dataset: variable-length ones live in a heap that has no checksum.

@@ -90,7 +90,8 @@ class Hdf5File {
   std::uint64_t digest(const std::string& name, Index block, std::span<const std::byte> bytes) const;
   void write_digests(const std::string& name, std::int64_t dataset, const Digests& digests);
   Digests read_digests(const std::string& name, std::int64_t dataset, Index blocks) const;
-  void check_digest(const std::string& name, const Digests& digests, Index block, std::span<const std::byte> bytes) const;
+  void check_digest(const std::string& name, const Digests& digests, Index block,
+                    std::span<const std::byte> bytes) const;
   StoredArray describe_dataset(const std::string& name, std::int64_t dataset) const;
   std::int64_t create_dataset(const std::string& name, std::int64_t type, const Shape& shape, const Shape& chunk);
   template <class Status>

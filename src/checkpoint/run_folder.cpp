@@ -1,7 +1,9 @@
 #include "checkpoint/run_folder.hpp"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/file.h>
+#include <sys/vfs.h>
 
 #include <set>
 
@@ -75,6 +77,23 @@ Path RunFolder::newest_default(const Path& config) {
   return {};
 }
 
+std::optional<Bytes> RunFolder::bytes_in_memory(const Path& path) {
+  struct statfs system {};
+  Path nearest = fs::absolute(path.empty() ? kDefaultParent : path);
+  while (statfs(nearest.c_str(), &system) != 0 && nearest.has_relative_path()) nearest = nearest.parent_path();
+  if (system.f_type != TMPFS_MAGIC && system.f_type != RAMFS_MAGIC) return std::nullopt;
+  Bytes bytes = 0;
+  for (const CheckpointEntry& entry : list_checkpoints(path).newest_first) {
+    std::error_code unreadable;  // whatever goes on to load it says why
+    if (!entry.has_standard_name) continue;
+    for (const fs::directory_entry& file : fs::directory_iterator(entry.path, unreadable)) {
+      const std::uintmax_t size = file.file_size(unreadable);
+      if (!unreadable) bytes += static_cast<Bytes>(size);
+    }
+  }
+  return bytes;
+}
+
 void RunFolder::note_checkpoint(const Path& run) { fs::remove(run / kNoCheckpointFile); }
 
 RunFolder::RunFolder(const Path& config, const Path& path, bool resume) : path_(path), resume_(resume) {
@@ -98,7 +117,8 @@ bool RunFolder::check_restart() const {
   if (!config_.empty() || !fs::is_directory(path_)) return false;
   if (fs::exists(metrics_path()) && !fs::is_empty(metrics_path())) found.emplace_back(kMetricsFile);
   for (const fs::directory_entry& entry : fs::directory_iterator(path_)) {
-    if (found.empty() && entry.path().filename().string().starts_with("events.out.")) found.push_back(entry.path().filename());
+    if (found.empty() && entry.path().filename().string().starts_with("events.out."))
+      found.push_back(entry.path().filename());
   }
   if (fs::exists(path_ / kNoCheckpointFile)) return !found.empty();
   if (fs::is_directory(path_ / kCheckpointsFolder)) {

@@ -13,6 +13,8 @@ class RunFolder {
   // The folder that --resume continues without --out: the highest numbered of runs/<name of the config>. Empty if
   // there is none.
   static Path newest_default(const Path& config);
+  // The size of its checkpoints, if the folder is, or would be made, on a file system in memory. `path` may be empty.
+  static std::optional<Bytes> bytes_in_memory(const Path& path);
   // Called after each save, so that a run whose checkpoints have gone is not taken for one that never had any.
   static void note_checkpoint(const Path& run);
 

@@ -150,8 +150,8 @@ void StateFiles::write_model(const Path& folder, const ModelHeader& header, cons
   file.finish();
 }
 
-void StateFiles::write_shard(const Path& folder, const ModelHeader& header, Index rank, Range slots, const StateList& state,
-                             Device& device, ReplaySaving saving) const {
+void StateFiles::write_shard(const Path& folder, const ModelHeader& header, Index rank, Range slots,
+                             const StateList& state, Device& device, ReplaySaving saving) const {
   const auto write = [&](const Path& path, bool sharded, bool replay) {
     Hdf5File file(path, shard_digest_seed(header.digest_seed.value(), rank));
     file.write_attribute("format_version", kFormatVersion);

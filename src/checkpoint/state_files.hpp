@@ -31,7 +31,7 @@ struct ModelHeader {
   std::string policy;  // JSON
   GpuPaths gpu_paths = {};
   std::optional<std::uint64_t> digest_seed = {};  // the first release has none
-  bool evaluation_is_due = false;  // that of this step was abandoned for a stop
+  bool evaluation_is_due = false;                 // that of this step was abandoned for a stop
 };
 
 ModelHeader read_model_header(const Path& model);
@@ -45,8 +45,8 @@ class StateFiles {
   explicit StateFiles(const Declarations& memory);
 
   void write_model(const Path& folder, const ModelHeader& header, const StateList& state, Device& device) const;
-  void write_shard(const Path& folder, const ModelHeader& header, Index rank, Range slots, const StateList& state, Device& device,
-                   ReplaySaving saving) const;
+  void write_shard(const Path& folder, const ModelHeader& header, Index rank, Range slots, const StateList& state,
+                   Device& device, ReplaySaving saving) const;
 
   void read_model(const Path& model, const StateList& state, Device& device) const;
   // Collects these slots from whichever shards hold them, so the rank count may differ from the writer's. Returns

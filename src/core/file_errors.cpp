@@ -42,7 +42,8 @@ std::string explain_file_error(int error_number) {
 std::string describe_file_error(std::string_view doing, const std::filesystem::filesystem_error& error) {
   std::string text = fmt::format("cannot {}: ", doing);
   if (!error.path1().empty())
-    text += fmt::format("{}{}{}: ", error.path1().string(), error.path2().empty() ? "" : " to ", error.path2().string());
+    text +=
+        fmt::format("{}{}{}: ", error.path1().string(), error.path2().empty() ? "" : " to ", error.path2().string());
   return text + explain_file_error(error.code().value());
 }
 

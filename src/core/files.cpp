@@ -45,7 +45,8 @@ void File::write(std::string_view text) {
 
 void File::sync() {
   // Some network file systems cannot sync a folder, and say so with EINVAL.
-  if (::fsync(descriptor_) != 0 && errno != EINVAL) fail("cannot write {} to disk: {}", path_.string(), explain_file_error(errno));
+  if (::fsync(descriptor_) != 0 && errno != EINVAL)
+    fail("cannot write {} to disk: {}", path_.string(), explain_file_error(errno));
 }
 
 std::optional<std::string> read_file(const Path& path, Bytes most) {
@@ -100,7 +101,8 @@ Path move_aside(const Path& path) {
 void open_closed_standard_streams() {
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     // open() takes the lowest free number, which is this one.
-    if (::fcntl(stream, F_GETFD) < 0 && ::open("/dev/null", O_RDWR) < 0) fail("cannot open /dev/null: {}", errno_text());
+    if (::fcntl(stream, F_GETFD) < 0 && ::open("/dev/null", O_RDWR) < 0)
+      fail("cannot open /dev/null: {}", errno_text());
   }
 }
 

@@ -162,8 +162,14 @@ void add_node(Plan& plan, const std::vector<Index>& ranks, std::optional<Bytes> 
 
 }  // namespace
 
+Bytes Plan::disk_bytes() const {
+  const double bytes = static_cast<double>(checkpoint_bytes) * static_cast<double>(kept.count) +
+                       static_cast<double>(replay_bytes) * static_cast<double>(kept.with_replay);
+  return static_cast<Bytes>(std::min(bytes, 0x1p61));
+}
+
 Plan draw_up_plan(const Machine& machine, const MemoryRules& rules,
-                  const std::function<const Demand&(Index)>& demand_of) {
+                  const std::function<const Demand&(Index)>& demand_of, KeptCheckpoints kept) {
   Plan plan;
   plan.machine = machine;
   plan.ranks.resize(machine.ranks());
@@ -175,6 +181,12 @@ Plan draw_up_plan(const Machine& machine, const MemoryRules& rules,
     Itemiser(plan.ranks[rank], machine.seats[rank], roles[rank], demand).run();
     plan.checkpoint_bytes = saturating_sum(plan.checkpoint_bytes, demand.ledger.state_bytes(Scope::kSharded));
     plan.replay_bytes = saturating_sum(plan.replay_bytes, demand.ledger.state_bytes(Scope::kReplay));
+  }
+  plan.kept = kept;
+  plan.run_folder_in_memory = rules.run_folder_in_memory && kept.count > 0;
+  if (plan.run_folder_in_memory) {
+    plan.ranks.front().items.push_back({"run folder in memory", false, plan.disk_bytes(), Basis::kReserve});
+    plan.ranks.front().host_bytes = saturating_sum(plan.ranks.front().host_bytes, plan.disk_bytes());
   }
   for (const std::vector<Index>& sharers : machine.ranks_by_gpu()) {
     assign_budgets(plan, sharers, local_ranks, rules.fractions);

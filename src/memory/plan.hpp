@@ -45,6 +45,12 @@ struct Shortfall {
   std::vector<Index> ranks = {};  // whose items are to blame
 };
 
+// At the peak.
+struct KeptCheckpoints {
+  Index count = 0;
+  Index with_replay = 0;
+};
+
 struct Plan {
   Machine machine;
   std::vector<RankPlan> ranks;
@@ -60,9 +66,10 @@ struct Plan {
   Index captured_graphs = 0;
   Bytes checkpoint_bytes = 0;  // without the replay
   Bytes replay_bytes = 0;
-  Index kept_replays = 0;
-  Index kept_checkpoints = 0;  // at the peak
+  KeptCheckpoints kept;
+  bool run_folder_in_memory = false;
 
+  Bytes disk_bytes() const;
   bool fits() const { return shortfalls.empty(); }
   bool splits_minibatches() const { return !has_usual_rows && micro_batch_rows < minibatch_rows; }
 };
@@ -76,6 +83,8 @@ struct Fractions {
 struct MemoryRules {
   Fractions fractions;
   std::optional<Bytes> host_limit;
+  // What its checkpoints hold already, if the run folder is on a file system in memory, such as /dev/shm.
+  std::optional<Bytes> run_folder_in_memory;
 };
 
 // What one rank's components declare, and what the libraries will take on their behalf.
@@ -96,6 +105,6 @@ struct Demand {
 
 // Itemises every rank, gives out the GPU budgets, and holds the sums against them and the nodes' limits.
 Plan draw_up_plan(const Machine& machine, const MemoryRules& rules,
-                  const std::function<const Demand&(Index rank)>& demand_of);
+                  const std::function<const Demand&(Index rank)>& demand_of, KeptCheckpoints kept = {});
 
 }  // namespace lockstep

@@ -116,7 +116,8 @@ bool Group::work_until_any_gives_up(const std::function<bool()>& work, const std
     const Waiting waiting;
     if (round == MPI_REQUEST_NULL) {
       any = {gives_up ? 1 : 0, has_work ? 1 : 0};
-      check_mpi(MPI_Iallreduce(MPI_IN_PLACE, any.data(), 2, MPI_INT, MPI_MAX, communicator_->handle, &round), "MPI_Iallreduce");
+      check_mpi(MPI_Iallreduce(MPI_IN_PLACE, any.data(), 2, MPI_INT, MPI_MAX, communicator_->handle, &round),
+                "MPI_Iallreduce");
     }
     int done = 0;
     check_mpi(MPI_Test(&round, &done, MPI_STATUS_IGNORE), "MPI_Test");

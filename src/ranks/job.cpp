@@ -144,7 +144,8 @@ void print_result(const std::string& text) {
 }
 
 void print_error(const std::string& message) {
-  static_cast<void>(std::fputs(fmt::format("error: {}\n", message).c_str(), stderr));  // there is nowhere else to say it
+  static_cast<void>(
+      std::fputs(fmt::format("error: {}\n", message).c_str(), stderr));  // there is nowhere else to say it
 }
 
 bool built_with_open_mpi_5() {

@@ -11,7 +11,8 @@ inline constexpr std::array kStopSignals = {SIGHUP, SIGINT, SIGTERM, SIGUSR1, SI
 // False for HUP under nohup.
 bool asks_for_stop(int signal);
 
-// From here on those signals only ask for a stop, and a closed pipe only fails the write. A second INT ends the process.
+// From here on those signals only ask for a stop, and a closed pipe only fails the write. A second INT ends the
+// process.
 void catch_stop_signals();
 bool stop_was_signalled();
 

@@ -9,12 +9,13 @@
 #include "ranks/job.hpp"
 
 namespace lockstep {
-namespace {
-
-constexpr double kLookSeconds = 0.05;
 
 // Who on a node is telling why the job ends.
 enum class Teller { kNobody, kFailingRank, kWatchdog };
+
+namespace {
+
+constexpr double kLookSeconds = 0.05;
 
 // Not at once, for a launcher may kill the rank that is telling why as soon as another exits.
 [[noreturn]] void leave_after(Teller teller) {

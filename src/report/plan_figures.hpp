@@ -17,11 +17,4 @@ inline double budget_fraction(const Plan& plan, Index rank) {
   return static_cast<double>(plan.ranks[rank].device_budget) / static_cast<double>(total);
 }
 
-inline Bytes disk_bytes(const Plan& plan) {
-  return static_cast<Bytes>(
-      std::min(static_cast<double>(plan.checkpoint_bytes) * static_cast<double>(plan.kept_checkpoints) +
-                   static_cast<double>(plan.replay_bytes) * static_cast<double>(plan.kept_replays),
-               0x1p62));
-}
-
 }  // namespace lockstep

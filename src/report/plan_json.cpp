@@ -69,7 +69,7 @@ std::string plan_json(const Plan& plan, const Remedies& remedies) {
                {"gpu_paths", paths_json(plan)},
                {"checkpoint_bytes", plan.checkpoint_bytes},
                {"replay_bytes", plan.replay_bytes},
-               {"disk_bytes", disk_bytes(plan)},
+               {"disk_bytes", plan.disk_bytes()},
                {"nodes", Json::array()}};
   for (const Shortfall& shortfall : plan.shortfalls) json["problems"].push_back(shortfall.message);
   for (const NodePlan& node : plan.nodes) {

@@ -99,13 +99,13 @@ std::string format_plan(const Plan& plan) {
                        node.limit.source);
   });
   if (plan.ranks.empty()) return text;
-  text +=
-      fmt::format("Disk: about {} for {} of {} (those kept, the best, and one being written)\n",
-                  format_bytes(disk_bytes(plan)), counted(plan.kept_checkpoints, "checkpoint"),
-                  format_bytes(plan.checkpoint_bytes) +
-                      (plan.kept_replays > 0 ? fmt::format(" and {} of {}", counted(plan.kept_replays, "full replay"),
-                                                           format_bytes(plan.replay_bytes))
-                                             : ""));
+  text += fmt::format(
+      "Disk: about {} for {} of {} (those kept, the best, and one being written)\n", format_bytes(plan.disk_bytes()),
+      counted(plan.kept.count, "checkpoint"),
+      format_bytes(plan.checkpoint_bytes) +
+          (plan.kept.with_replay > 0 ? fmt::format(" and {} of {}", counted(plan.kept.with_replay, "full replay"),
+                                                   format_bytes(plan.replay_bytes))
+                                     : ""));
   return text + format_gpu_paths(plan) + format_micro_batches(plan);
 }
 
@@ -164,6 +164,10 @@ std::string format_refusal(const Plan& plan, const Remedies& remedies) {
     text += fmt::format(
         "A CUDA context is taken to need {}. `lockstep doctor` measures it, and device.context_size sets it.\n",
         format_bytes(libraries.context.estimate));
+  }
+  if (std::ranges::count(told, Shortfall::Kind::kHost) > 0 && plan.run_folder_in_memory) {
+    text += fmt::format("The run folder is on a file system in memory; with --out on a disk the job needs {} less.\n",
+                        format_bytes(plan.disk_bytes()));
   }
   if (!remedies.overrides.empty()) text += "It fits with any one of these lines of overrides:\n";
   for (std::vector<std::string> words : remedies.overrides) {

@@ -127,7 +127,8 @@ void refuse_training_overrides(const Document& document) {
 }
 
 // An environment that the command names may be the run's own, moved or renamed, or one that has other options.
-Settings read_evaluation_settings(const Group& world, const Entrant& entrant, const EvalRequest& request, Console& console) {
+Settings read_evaluation_settings(const Group& world, const Entrant& entrant, const EvalRequest& request,
+                                  Console& console) {
   const auto read = [&](bool keeps_options) {
     Document document;
     world.together([&] { document = evaluation_config(entrant, request, keeps_options); });
@@ -138,7 +139,8 @@ Settings read_evaluation_settings(const Group& world, const Entrant& entrant, co
   } catch (const Error& refusal) {
     if (refusal.code() != ExitCode::kBadInput || !names_environment(request)) throw;
     Settings settings = read(false);
-    console.warn(fmt::format("playing without the run's env.options, which this environment refuses: {}", refusal.what()));
+    console.warn(
+        fmt::format("playing without the run's env.options, which this environment refuses: {}", refusal.what()));
     return settings;
   }
 }
@@ -205,7 +207,8 @@ EvalResult evaluate(const Group& world, const EvalRequest& request) {
       film_episode(settings, entrants.front().model, entrants.front().description, request.video);
   });
   std::unique_ptr<RankMemory> memory;
-  ThreadPool threads(std::min(hardware.threads(), settings.eval_task->useful_threads(Evaluator::batch_slots(settings.eval, world.size()))));
+  ThreadPool threads(std::min(hardware.threads(),
+                              settings.eval_task->useful_threads(Evaluator::batch_slots(settings.eval, world.size()))));
   std::optional<Table> table;
   world.together([&] {
     memory = RankMemory::make(hardware.device(), [&](const Declarations& declarations) {

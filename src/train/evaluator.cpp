@@ -65,7 +65,8 @@ void Evaluator::let_partner_act(Device& device, Index first_episode, const std::
 }
 
 // Only each slot's first episode counts: taking whichever end first would favour short ones.
-Index Evaluator::take_step(Device& device, const Policy& policy, Range episodes, std::uint64_t seed, Index step, Sums& sums) {
+Index Evaluator::take_step(Device& device, const Policy& policy, Range episodes, std::uint64_t seed, Index step,
+                           Sums& sums) {
   device.upload(observations_, actors_.buffers().observations);
   states_.forget_ended(device);
   std::optional<Exploration> exploration;

@@ -95,10 +95,12 @@ class Loop : ReadyRank {
     if (counters_.step == first_step_) {
       throw SharedError(ExitCode::kDoesNotFit,
                         fmt::format("{}. That was within the first rollout, so there is nothing new to save; mend the "
-                                    "leak, or give the job more memory", why_stopped()));
+                                    "leak, or give the job more memory",
+                                    why_stopped()));
     }
     if (counters_.step > saved_step_) {
-      console.warn("the rollout was left unfinished, so this checkpoint has no replay and a resume from it is not exact");
+      console.warn(
+          "the rollout was left unfinished, so this checkpoint has no replay and a resume from it is not exact");
       save(ReplaySaving::kNone);
     }
     return conclude();

@@ -39,12 +39,16 @@ Index cached_rows(const Graph& graph, Index whole) {
   return graph.state_width() == 0 && rows >= kLeastEfficientRows && whole > 2 * rows ? rows : whole;
 }
 
-Index kept_checkpoints(const Settings& settings) {
+KeptCheckpoints kept_checkpoints(const Settings& settings) {
   const Index every = settings.checkpoint_every_steps;
   const Index evaluations = settings.eval.enabled() ? settings.total_steps / settings.eval.every_steps : 0;
   const Index saves = (every > 0 ? settings.total_steps / every : 0) + evaluations + 1;
   const Index most = settings.checkpoints_kept + (settings.eval.enabled() ? 2 : 1);
-  return settings.checkpoint_every_seconds ? most : std::min(saves, most);
+  const Index count = settings.checkpoint_every_seconds ? most : std::min(saves, most);
+  const ReplaySaving saving = settings.recipe->replay_saving();
+  if (saving == ReplaySaving::kNone) return {count, 0};
+  // The newest is whole before the one before it goes.
+  return {count, saving == ReplaySaving::kAll ? count : std::min<Index>(count, 2)};
 }
 
 }  // namespace
@@ -124,7 +128,7 @@ Plan plan_with_room(const Settings& settings, const Machine& machine, Room room)
   };
   Plan plan;
   try {
-    plan = draw_up_plan(machine, settings.memory, demand_of);
+    plan = draw_up_plan(machine, settings.memory, demand_of, kept_checkpoints(settings));
   } catch (const Error& error) {
     if (error.code() != ExitCode::kDoesNotFit) throw;
     plan.machine = machine;
@@ -136,12 +140,6 @@ Plan plan_with_room(const Settings& settings, const Machine& machine, Room room)
   plan.lstm_workspace = room.lstm.workspace;
   plan.lstm_reserve = room.lstm.reserve;
   plan.gpu_paths = paths;
-  plan.kept_checkpoints = kept_checkpoints(settings);
-  const ReplaySaving saving = settings.recipe->replay_saving();
-  // The newest is whole before the one before it goes.
-  if (saving != ReplaySaving::kNone)
-    plan.kept_replays =
-        saving == ReplaySaving::kAll ? plan.kept_checkpoints : std::min<Index>(plan.kept_checkpoints, 2);
   return plan;
 }
 

@@ -39,7 +39,8 @@ StoredPolicy first_readable(const std::vector<Path>& checkpoints) {
 
 std::vector<Path> newest_first(const Path& run, const Path& init_from) {
   std::vector<Path> models;
-  for (const CheckpointEntry& entry : list_checkpoints(run, init_from).newest_first) models.push_back(entry.path / kModelFile);
+  for (const CheckpointEntry& entry : list_checkpoints(run, init_from).newest_first)
+    models.push_back(entry.path / kModelFile);
   return models;
 }
 
@@ -62,13 +63,16 @@ Settings read_settings(const TrainRequest& request, const Group& world) {
   Document document;
   StoredPolicy resumed;
   StoredPolicy initial;
+  std::optional<Bytes> in_memory;
   world.together([&] {
     document = Document::parse(text, request.config.string()).with(request.overrides);
     if (!world.is_first()) return;
+    in_memory = RunFolder::bytes_in_memory(request.run_folder());
     const Path init_from = initial_policy_of(document);
     if (request.resume) resumed = first_readable(newest_first(request.run_folder(), init_from));
     if (resumed.source.empty() && !init_from.empty()) initial = first_readable({init_from});
   });
+  world.broadcast(std::span(&in_memory, 1));
   resumed.broadcast(world);
   initial.broadcast(world);
   world.together([&] {
@@ -77,6 +81,7 @@ Settings read_settings(const TrainRequest& request, const Group& world) {
   });
   Settings settings = Settings::read(document, world);
   settings.resumes = !resumed.source.empty();
+  settings.memory.run_folder_in_memory = in_memory;
   return settings;
 }
 

@@ -84,7 +84,11 @@ class Search {
     return overrides;
   }
 
-  Settings read(const Overrides& overrides) const { return Settings::read(settings_.document.with(overrides)); }
+  Settings read(const Overrides& overrides) const {
+    Settings changed = Settings::read(settings_.document.with(overrides));
+    changed.memory.run_folder_in_memory = settings_.memory.run_folder_in_memory;
+    return changed;
+  }
 
   static bool fits(const Settings& settings, const Machine& machine) {
     const Index rows = settings.micro_batch_rows.value_or(kLeastUsefulRows);

@@ -127,7 +127,8 @@ void Reporter::show(const std::optional<Evaluation>& evaluation) {
   logged_seconds_ = clock_.seconds();
   const bool has_trained = counters_.step > first_step_;
   console_.say(fmt::format("step {}  {}{}{}", format_count(counters_.step), evaluation ? describe(*evaluation) : "",
-                           console_.is_terminal() || !has_trained ? "" : status() + "  ", has_trained ? memory_status() : ""));
+                           console_.is_terminal() || !has_trained ? "" : status() + "  ",
+                           has_trained ? memory_status() : ""));
 }
 
 std::string Reporter::status() const {

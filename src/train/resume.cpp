@@ -46,7 +46,8 @@ bool moves_plugin(const std::string& key, const std::string& before, const std::
 }
 
 bool changes_scores(const std::string& key) {
-  return is_in_any(key, {"env", "eval"}) && !is_in_any(key, {"env.id", "env.gpu", "env.check_integers", "eval.every_steps"});
+  return is_in_any(key, {"env", "eval"}) &&
+         !is_in_any(key, {"env.id", "env.gpu", "env.check_integers", "eval.every_steps"});
 }
 
 [[noreturn]] void refuse_changes(const Path& run, const std::vector<std::string>& refused) {
@@ -88,8 +89,10 @@ std::string damage_met_by(const Group& world, const std::function<void()>& read)
     } catch (const UnreadableFile&) {
       throw;
     } catch (const MismatchedArray& error) {
-      bad_input("{}. The saved state does not fit this environment and these settings; set back what has changed, or "
-                "start another run with --out", error.what());
+      bad_input(
+          "{}. The saved state does not fit this environment and these settings; set back what has changed, or "
+          "start another run with --out",
+          error.what());
     } catch (const Error& error) {
       if (error.code() != ExitCode::kBadInput) throw;
       damage = error.what();

@@ -41,11 +41,11 @@ void choose_threads(const Group& world, const Group& node, const Settings& setti
   seat.network_threads = std::min(settings.network_threads.value_or(cores.own), cores.pinned_to);
 }
 
-HostLimit find_host_limit(const Group& world, const Group& node) {
+HostLimit find_host_limit(const Group& world, const Group& node, const MemoryRules& rules) {
   std::array held = {static_cast<double>(ResidentMeter().read().anonymous)};
   node.sum(held);
   const Bytes launcher = world.size() > 1 ? reserve::mpi(built_with_open_mpi_5()).launcher : 0;
-  return tightest(host_limits(static_cast<Bytes>(held[0]) + launcher));
+  return tightest(host_limits(static_cast<Bytes>(held[0]) + launcher + rules.run_folder_in_memory.value_or(0)));
 }
 
 // The variable, as NAME=VALUE, that shows that this Slurm job was given GPUs or asked for any. Empty if none does.
@@ -173,7 +173,7 @@ Seat take_seat(const Group& world, const Group& node, const Settings& settings, 
     const GpuSurvey survey = survey_usable_gpus();
     if (agree_on_gpus(world, survey, settings.device_kind, console)) take_gpu(world, node, survey, console, seat);
   }
-  seat.host_limit = find_host_limit(world, node);
+  seat.host_limit = find_host_limit(world, node, settings.memory);
   return seat;
 }
 

@@ -170,7 +170,8 @@ void Settings::settle_on(const Machine& machine, Index rank) {
 
 void Settings::check_ranks(Index ranks) const {
   if (ranks <= slots) return;
-  if (resumes) bad_input("this run has {0} slots, so it can be resumed on at most {0} ranks, and not on {1}", slots, ranks);
+  if (resumes)
+    bad_input("this run has {0} slots, so it can be resumed on at most {0} ranks, and not on {1}", slots, ranks);
   bad_input("env.count is {} for the whole job, fewer than its {} ranks; use env.count={} or fewer ranks", slots, ranks,
             ranks);
 }

@@ -39,9 +39,9 @@ class Launch {
   }
 
   TrainResult train() {
-    TrainResult result = run_loop({world_, settings_, plan_, *hardware_, *parts_, memory_->state(), console_,
-                                   since_start_, run_, folder_ ? folder_->metrics_path() : Path(),
- resume_ && resume_->header.evaluation_is_due});
+    TrainResult result =
+        run_loop({world_, settings_, plan_, *hardware_, *parts_, memory_->state(), console_, since_start_, run_,
+                  folder_ ? folder_->metrics_path() : Path(), resume_ && resume_->header.evaluation_is_due});
     hardware_->disconnect();
     if (console_.is_terminal()) console_.say("");
     return result;
@@ -53,7 +53,8 @@ class Launch {
   void claim_run_folder(const TrainRequest& request) {
     world_.together([&] {
       if (world_.is_first())
-        with_file_errors("open the run folder", [&] { folder_.emplace(request.config, request.run_folder(), request.resume); });
+        with_file_errors("open the run folder",
+                         [&] { folder_.emplace(request.config, request.run_folder(), request.resume); });
     });
     share_run_folder();
   }
@@ -187,8 +188,10 @@ class Launch {
       console_.say(fmt::format("The best checkpoint, of step {}, is not in this folder.", format_count(*best)));
     } else if (point.changes_scores) {
       checkpoints.keep_former_best(*best);
-      console_.say(fmt::format("Earlier scores cannot be compared with later ones, so the best is judged afresh. That "
-                               "of step {} stays as checkpoints/best-{}.", format_count(*best), *best));
+      console_.say(
+          fmt::format("Earlier scores cannot be compared with later ones, so the best is judged afresh. That "
+                      "of step {} stays as checkpoints/best-{}.",
+                      format_count(*best), *best));
     }
   }
 
@@ -209,7 +212,8 @@ class Launch {
 };
 
 // Before the folder is locked, so that it may be read-only.
-std::optional<TrainResult> find_finished_run(const Group& world, const TrainRequest& request, const Settings& settings) {
+std::optional<TrainResult> find_finished_run(const Group& world, const TrainRequest& request,
+                                             const Settings& settings) {
   Path run;
   world.together([&] {
     if (world.is_first()) run = request.run_folder();

@@ -75,6 +75,28 @@ TEST_P(Backend, EveryLayerPassesAFiniteDifferenceCheck) {
   }
 }
 
+TEST_P(Backend, HeldWeightsDoNotReplaceThoseOfATargetNetwork) {
+  Graph graph;
+  const Index image = graph.add({.name = "image", .width = 2, .image_height = 5, .image_width = 5});
+  const Index encoded = graph.add(
+      {.name = "filter", .kind = LayerKind::kConvolution, .inputs = {image}, .width = 3, .kernel = 3, .stride = 1});
+  const Index last = graph.add_dense("last", graph.add_dense("hidden", encoded, 8, Activation::kTanh), 2);
+  const Network network(bench().memory(), graph, {}, {2, 4 * kMiB});
+  bench().write(network.parameters(), bench().noise(network.parameters().size()));
+  bench().write(network.output(image, 2), bench().noise(2 * graph[image].size()));
+  const DeviceSpan<float> target = bench().put(bench().noise(network.parameters().size()));
+  const auto outputs = [&](DeviceSpan<float> parameters) {
+    network.forward(device(), {.rows = 2, .parameters = parameters});
+    return bench().get(network.output(last, 2));
+  };
+  const std::array wanted = {outputs(target), outputs({})};
+  const Network::Hold hold(network, device());
+  const std::array found = {outputs(target), outputs({})};
+  for (const std::size_t pass : {0, 1}) {
+    for (std::size_t i = 0; i < 4; ++i) EXPECT_NEAR(found.at(pass)[i], wanted.at(pass)[i], 1e-4) << "pass " << pass;
+  }
+}
+
 TEST_P(Backend, GridLayersPassAFiniteDifferenceCheck) {
   Graph graph;
   const Index planes = graph.add({.name = "planes", .width = 2, .image_height = 3, .image_width = 4});

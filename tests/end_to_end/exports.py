@@ -1,5 +1,6 @@
 """Makes policies to convert, and plays them natively and in ONNX Runtime."""
 
+import contextlib
 import json
 import subprocess
 from pathlib import Path
@@ -48,10 +49,18 @@ def trained(name, *overrides, out="run"):
     return Path(out) / "checkpoints" / "latest" / "model.h5"
 
 
+@contextlib.contextmanager
+def edited(model):
+    """Opens a file for changes, as docs/checkpoints.md describes."""
+    with h5py.File(model, "r+") as file:
+        file.visititems(lambda _, item: item.attrs.__delitem__("xxh3_64") if "xxh3_64" in item.attrs else None)
+        yield file
+
+
 def scramble(model):
     """A brief run leaves biases near 0 and actions near the middle, which would hide mistakes."""
     random = np.random.default_rng(0)
-    with h5py.File(model, "r+") as file:
+    with edited(model) as file:
         for tensor in file["parameters"].values():
             values = random.normal(0, 1, (len(tensor), tensor[0].size))
             if values.shape[1] > 1:

@@ -1,12 +1,18 @@
 """What --resume and eval keep, accept and refuse when their settings are not the run's."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
+import h5py
+import numpy as np
 import pytest
+import python_harness
+from exports import policy_of
 from harness import (
     BRIEF,
+    BUILD,
     CARTPOLE,
     CONFIGS,
     assert_same_bits,
@@ -46,10 +52,14 @@ def test_eval_drops_the_options_that_another_environment_refuses_and_says_so():
 
 def test_eval_steps_a_plugin_on_the_threads_that_it_is_given():
     log = 'FILE* log = fopen("threads", "a"); fprintf(log, "%ld\\n", syscall(SYS_gettid)); fclose(log);'
+    in_step = "  const lockstep_buffers* buffers = batch->buffers;"
     build(
         ("slots_per_thread = 4096", "slots_per_thread = 1"),
-        ("#include <stdlib.h>", "#include <stdio.h>\n#include <stdlib.h>\n#include <sys/syscall.h>\n#include <unistd.h>"),
-        ("  const lockstep_buffers* buffers = batch->buffers;", f"{log}\nconst lockstep_buffers* buffers = batch->buffers;"),
+        (
+            "#include <stdlib.h>",
+            "\n".join(f"#include <{name}.h>" for name in ("stdio", "stdlib", "sys/syscall", "unistd")),
+        ),
+        (in_step, log + in_step),
     )
     run(*CORRIDOR, "--out", "run")
     alone = score("actors.threads=1")
@@ -65,7 +75,9 @@ def test_a_plugin_may_move():
     Path("libcorridor.so").rename("moved.so")
     result = run(*CORRIDOR, "env.id=plugin:./moved.so", "--resume", "--out", "run")
     assert "Changed: env.id" in result.stderr and "judged afresh" not in result.stderr
-    left, right = ({name: array for name, array in final_state(f).items() if "best" not in name} for f in ("whole", "run"))
+    left, right = (
+        {name: array for name, array in final_state(f).items() if "best" not in name} for f in ("whole", "run")
+    )
     assert_same_bits(left, right)
 
 
@@ -111,7 +123,12 @@ def test_a_resume_on_too_many_ranks_is_not_offered_more_slots():
 
 @pytest.mark.parametrize(
     ("change", "afresh"),
-    [("env.options.max_episode_steps=3", True), ("eval.max_steps=3", True), ("eval.env.options.max_episode_steps=3", True), ("eval.every_steps=512", False)],
+    [
+        ("env.options.max_episode_steps=3", True),
+        ("eval.max_steps=3", True),
+        ("eval.env.options.max_episode_steps=3", True),
+        ("eval.every_steps=512", False),
+    ],
 )
 def test_the_best_is_judged_afresh_when_scores_mean_something_else(change, afresh):
     job = ["train", CARTPOLE, *BRIEF, "eval.every_steps=256", "checkpoint.keep=1", "--out", "run"]
@@ -121,3 +138,40 @@ def test_the_best_is_judged_afresh_when_scores_mean_something_else(change, afres
     scores = [line["eval_return"] for line in metrics("run") if "eval_return" in line]
     assert final_state("run")["counters/best_return"] == (3 if afresh else max(scores))
     assert Path(f"run/checkpoints/best-{old['counters/best_step'][0]}/model.h5").exists() == afresh
+
+
+def test_a_second_job_in_one_process_examines_its_environment_again():
+    module = (
+        "import gymnasium, quirky_toys\n"
+        "class Edited(quirky_toys.Coin):\n"
+        "    action_space = gymnasium.spaces.Discrete({})\n"
+        "gymnasium.register('Edited-v0', Edited)\n"
+    )
+    Path("edited.py").write_text(module.format(2))
+    Path("later.py").write_text(module.format(13))
+    Path("job.yaml").write_text("{env: {id: 'gymnasium:edited:Edited-v0'}, algorithm: {name: a2c}, total_steps: 64}")
+    env = {"PYTHONPATH": os.pathsep.join([python_harness.VARIABLES["PYTHONPATH"], "."])}
+    python_harness.run("job.yaml", "later.py", "edited.py", program=BUILD / "bin/lockstep_two_jobs", env=env)
+    policies = [policy_of(Path(folder, "checkpoints/latest/model.h5")) for folder in ("first", "second")]
+    assert [policy["actions"][0]["size"] for policy in policies] == [2, 13]
+
+
+def test_a_deterministic_policy_stored_with_the_largest_float_as_a_bound_still_opens():
+    job = ["train", "reach.yaml", "--out", "run"]
+    Path("reach.yaml").write_text(
+        "{env: {id: 'plugin:./libreach.so'}, algorithm: {name: d4pg}, replay: {capacity: 2000}, total_steps: 64}"
+    )
+    build(name="reach")
+    run(*job)
+    # As the first release wrote it.
+    model = Path("run/checkpoints/latest/model.h5")
+    policy = policy_of(model)
+    policy["actions"][0]["low"][1] = float(np.finfo(np.float32).min)
+    with h5py.File(model, "r+") as file:
+        del file["policy"]
+        file["policy"] = np.array([json.dumps(policy).encode()])
+    shutil.rmtree("include")
+    build(("low[] = {-1, -1}", "low[] = {-1, -3.40282347e38F}"), name="reach")
+    assert score()["episodes"] == 20
+    assert "Trained to step" in run(*job, "total_steps=256", "--resume").stdout
+    assert policy_of(model)["actions"] == policy["actions"]

@@ -66,7 +66,9 @@ def step_of(checkpoint):
 
 @pytest.mark.parametrize("place", ["checkpoints/latest", "checkpoints/from the cluster", "checkpoints", "latest", "."])
 def test_a_fetched_checkpoint_is_resumed_wherever_it_was_put(whole, place):
-    shell(f"mkdir -p 'copy/{place}'; cp run/config.yaml run/metrics.jsonl copy; cp run/checkpoints/latest/* 'copy/{place}'")
+    shell(
+        f"mkdir -p 'copy/{place}'; cp run/config.yaml run/metrics.jsonl copy; cp run/checkpoints/latest/* 'copy/{place}'"
+    )
     assert step_of("copy") == 1280
     result = resume("copy")
     assert "at step 1,280" in result.stderr
@@ -128,7 +130,8 @@ def test_a_job_that_failed_before_its_first_checkpoint_starts_again(made):
 
 
 @pytest.mark.parametrize(
-    "path", ["checkpoints/1280/model.h5", "checkpoints/1280/shard-0.h5", "checkpoints/1280", "checkpoints", "metrics.jsonl"]
+    "path",
+    ["checkpoints/1280/model.h5", "checkpoints/1280/shard-0.h5", "checkpoints/1280", "checkpoints", "metrics.jsonl"],
 )
 @pytest.mark.usefixtures("whole")
 def test_what_cannot_be_read_is_not_called_damaged(path):
@@ -186,11 +189,16 @@ def test_a_copy_by_hard_links_leaves_the_original_alone():
 def test_a_policy_to_start_from_is_not_taken_for_the_run(whole):
     shell(f"mkdir tuned; cp -rL '{whole}/checkpoints/latest' tuned/pretrained")
     for total in (256, 512):
-        assert f"Trained to step {total}" in resume("tuned", "network.init_from=tuned/pretrained", f"total_steps={total}").stdout
+        assert (
+            f"Trained to step {total}"
+            in resume("tuned", "network.init_from=tuned/pretrained", f"total_steps={total}").stdout
+        )
 
 
 def test_a_file_system_without_links_will_do(made):
-    Path("refuse.c").write_text("#include <errno.h>\nint symlink(const char* a, const char* b) { errno = EPERM; return -1; }")
+    Path("refuse.c").write_text(
+        "#include <errno.h>\nint symlink(const char* a, const char* b) { errno = EPERM; return -1; }"
+    )
     subprocess.run([os.environ.get("CC", "cc"), "-shared", "-fPIC", "refuse.c", "-o", "refuse.so"], check=True)
     env = {"LD_PRELOAD": str(Path("refuse.so").resolve()), "ASAN_OPTIONS": "verify_asan_link_order=0"}
     assert resume("run", "stop.after_steps=1024", env=env, status=75).stderr.count("has no links") == 1
@@ -265,7 +273,9 @@ def test_no_history_of_copies_kills_and_resumes_loses_a_run(seed):
         copy_somehow(draws)
         newest, before = newest_whole_step(), snapshot("run")
         if newest == 0:
-            result = subprocess.run(command([*job, "stop.after_steps=1"]), env=environment(), capture_output=True, check=False)
+            result = subprocess.run(
+                command([*job, "stop.after_steps=1"]), env=environment(), capture_output=True, check=False
+            )
             assert result.returncode == 2 and snapshot("run") == before, result.stderr
             shutil.rmtree("run")
             Path("spare").rename("run")
@@ -279,7 +289,14 @@ def test_no_history_of_copies_kills_and_resumes_loses_a_run(seed):
             continue
         assert f"at step {newest:,}." in run(*job, "stop.after_steps=80", status=75).stderr
         assert newest_whole_step() == newest + 80
-        run(*OFF_POLICY, "checkpoint.every_steps=0", f"stop.after_steps={newest + 80}", "--out", f"whole-{trial}", status=75)
+        run(
+            *OFF_POLICY,
+            "checkpoint.every_steps=0",
+            f"stop.after_steps={newest + 80}",
+            "--out",
+            f"whole-{trial}",
+            status=75,
+        )
         assert_same_bits(final_state(f"whole-{trial}"), final_state("run"))
         compared += 1
     assert compared > 0

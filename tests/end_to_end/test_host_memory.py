@@ -2,6 +2,7 @@ import json
 import re
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,7 @@ from harness import (
     final_state,
     measures_memory,
     metrics,
+    need,
     plan,
     run,
     suggested_overrides,
@@ -126,6 +128,55 @@ def test_a_cgroup_too_small_refuses_and_the_suggestions_then_run(ranks):
 def test_a_cgroup_too_small_for_the_minibatch_gets_micro_batches():
     with memory_cgroup(100 * MIB) as prefix:
         assert "micro-batches" in run("train", *JOBS["1 GiB"], prefix=prefix).stderr
+
+
+@pytest.fixture
+def in_memory():
+    need(Path("/dev/shm").is_dir(), "there is no /dev/shm")
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        yield Path(folder) / "run"
+
+
+@measures_memory
+def test_a_run_folder_in_memory_is_planned_for(in_memory):
+    job = ["train", CARTPOLE, *BRIEF, "network.hidden=[1024,1024]", "algorithm={epochs: 1, minibatches: 1}"]
+    job += ["total_steps=1536", "checkpoint={every_steps: 256, keep: 4}", "eval.episodes=0", "--out", in_memory]
+    (rank,) = plan(*job[1:])["ranks"]
+    (folder,) = (item["bytes"] for item in rank["items"] if item["name"] == "run folder in memory")
+    with memory_cgroup(rank["host_bytes"] - folder // 2) as prefix:
+        assert "with --out on a disk" in run(*job, prefix=prefix, status=3).stderr
+    with memory_cgroup(rank["host_bytes"] + 12 * MIB) as prefix:
+        run(*job, "stop.after_steps=1280", prefix=prefix, status=75)
+        run(*job, "--resume", prefix=prefix)  # the checkpoints that are there are not counted twice
+    kept = sum(path.stat().st_size for path in in_memory.glob("checkpoints/[0-9]*/*"))
+    assert kept * 5 / 4 == pytest.approx(folder, rel=0.02)
+
+
+@pytest.mark.parametrize("ranks", [None, 2])
+@measures_memory
+def test_a_leak_within_the_first_rollout_is_named(ranks):
+    job = [
+        "train",
+        CARTPOLE,
+        *BRIEF,
+        "algorithm.rollout_steps=4000",
+        "env={id: Mixed-v0, options: {leak_bytes: 100000}}",
+    ]
+    with memory_cgroup(200 * MIB) as prefix:
+        message = run(*job, ranks=ranks, prefix=prefix, program=FOR_TESTS, status=3).stderr
+    assert len(re.findall("has grown by .* while stepping the environment Mixed-v0.* first rollout", message)) == 1
+
+
+@pytest.mark.parametrize("ranks", [None, 2])
+@measures_memory
+def test_a_leak_that_starts_within_a_later_rollout_ends_in_a_checkpoint(ranks):
+    job = ["train", CARTPOLE, *BRIEF, "algorithm.rollout_steps=4000", "total_steps=96000", "checkpoint.every_steps=0"]
+    job += ["eval.episodes=0", "env={id: Mixed-v0, options: {leak_bytes: 100000, leak_from: 8100}}", "--out", "run"]
+    with memory_cgroup(200 * MIB) as prefix:
+        message = run(*job, ranks=ranks, prefix=prefix, program=FOR_TESTS, status=75).stderr
+    assert "while stepping the environment Mixed-v0" in message and "is not exact" in message
+    assert final_state("run")["counters/step"] == 64000
+    assert "Trained to step 96,000" in run(*job, "--resume", program=FOR_TESTS).stdout
 
 
 @pytest.mark.parametrize(("ranks", "phase"), [(None, "stepping"), (2, "stepping"), (2, "evaluating in")])

@@ -15,6 +15,7 @@ from harness import (
     measures_memory,
     metrics,
     plan,
+    probe,
     run,
 )
 
@@ -82,6 +83,27 @@ def test_the_ratio_of_updates_to_steps_is_the_configs():
 def test_an_episode_longer_than_its_share_of_the_replay():
     run("train", *JOBS["her"], "env.options.max_episode_steps=1000", "replay={capacity: 30, warmup: 0}", "--out", "run")
     assert metrics("run")[-1]["updates"] == 80
+
+
+@pytest.mark.parametrize(("job", "drawn"), [("d4pg", "batch/slots"), ("r2d2", "batch/items")])
+@pytest.mark.parametrize(("batch_size", "ranks"), [(1, 2), (3, 2), (4, 3), (2, 4)])
+def test_each_rank_supplies_its_share_of_the_batches(job, drawn, batch_size, ranks):
+    dumps = probe(*JOBS[job], f"algorithm={{batch_size: {batch_size}, updates: 1}}", "total_steps=900", ranks=ranks)
+    draws = np.array([[len(dump.get(drawn, [])) for dump in own[-13:-1]] for own in dumps])
+    slots = np.array([len(own[0]["actors/starting"]) for own in dumps])
+    assert draws.sum(axis=0).tolist() == [batch_size] * 12
+    assert draws.sum(axis=1).tolist() == (12 * batch_size * slots // 6).tolist()
+
+
+@pytest.mark.parametrize(
+    ("job", "overrides", "waiting"),
+    [("her", ["env.options.bits=3"], 0), ("d4pg", ["env.options.max_episode_steps=4", "algorithm.n_step=3"], 0)]
+    + [("d4pg", ["env.options.max_episode_steps=7", "algorithm.n_step=3"], 2 * 6)],
+)
+def test_the_normalizer_sees_each_transition_once(job, overrides, waiting):
+    """`waiting` counts the last steps of unfinished episodes, whose returns are not yet known."""
+    run("train", *JOBS[job], *overrides, "algorithm.normalize_observations=true", "total_steps=240", "--out", "run")
+    assert final_state("run")["normalizers/observations/count"] == pytest.approx(240 - waiting, abs=0.01)
 
 
 def test_a_rank_with_an_empty_replay_takes_part():

@@ -130,7 +130,10 @@ def test_a_signal_to_one_rank_ends_the_evaluation_of_another():
         pids = [int(pid) for pid in Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()]
         try:
             time.sleep(1)
-            os.kill(next(p for p in pids if b"OMPI_COMM_WORLD_RANK=0" in Path(f"/proc/{p}/environ").read_bytes()), signal.SIGTERM)
+            os.kill(
+                next(p for p in pids if b"OMPI_COMM_WORLD_RANK=0" in Path(f"/proc/{p}/environ").read_bytes()),
+                signal.SIGTERM,
+            )
             assert process.wait(30) == 75
         finally:
             for pid in pids if process.poll() is None else []:

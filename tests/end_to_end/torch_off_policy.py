@@ -80,7 +80,7 @@ def assert_importance(dumps, items, exponent):
     rarity = []
     for dump, own in zip(dumps, items, strict=True):
         weights = dump["collected/replay/priorities"].astype(np.float64)
-        rarity.append(weights.sum() / len(own) / weights[own])
+        rarity.append(weights.sum() / len(dump["actors/starting"]) / weights[own])  # its share follows its slots
     wanted = np.concatenate(rarity) ** exponent
     found = np.concatenate([dump["batch/importance"] for dump in dumps])
     np.testing.assert_allclose(found, wanted / wanted.max(), rtol=1e-5)

@@ -16,6 +16,7 @@ namespace {
 
 struct Mischief {
   Index leak_bytes = 0;  // each batch step
+  Index leak_from = 0;   // the batch step
   bool leak_in_evaluation = false;
   Index nan_at = 0;  // batch steps of the rank that holds the last of the first 8 slots
   Index throw_at = 0;
@@ -111,7 +112,7 @@ class MixedBatch final : public ClockedBatch {
 
   void misbehave() {
     const bool training = keys_.purpose == Purpose::kTrainingEpisodes;
-    if (mischief_.leak_bytes > 0 && training != mischief_.leak_in_evaluation)
+    if (mischief_.leak_bytes > 0 && training != mischief_.leak_in_evaluation && clocks_.front() >= mischief_.leak_from)
       leaked_.emplace_back(mischief_.leak_bytes, 'x');
     if (!training && mischief_.signal_in_evaluation && keys_.first_slot > 0) raise_signal();
     if (!training) return;
@@ -134,6 +135,7 @@ class MixedTask final : public Task {
  public:
   explicit MixedTask(ConfigReader& config)
       : mischief_{.leak_bytes = config.integer("env.options.leak_bytes", 0, {}),
+                  .leak_from = config.integer("env.options.leak_from", 0, {}),
                   .leak_in_evaluation = config.flag("env.options.leak_in_evaluation", false),
                   .nan_at = config.integer("env.options.nan_at", 0, {}),
                   .throw_at = config.integer("env.options.throw_at", 0, {}),

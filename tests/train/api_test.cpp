@@ -44,7 +44,8 @@ TEST(Api, AStopThatWasAskedOfAFailedJobDoesNotStopTheNext) {
   request_stop();
   EXPECT_EQ(status_of([&] { run_training(small_job(folder.path(), "env: {id: Nothing-v0}")); }), 2);
   EXPECT_TRUE(
-      run_training(small_job(folder.path(), "env: {id: CartPole-v1}, algorithm: {name: ppo, rollout_steps: 16}")).finished);
+      run_training(small_job(folder.path(), "env: {id: CartPole-v1}, algorithm: {name: ppo, rollout_steps: 16}"))
+          .finished);
 }
 
 TEST(Api, APolicyRemembersEachRowUntilItsNextEpisode) {

@@ -32,6 +32,8 @@ ActorCriticDefaults ppo_defaults(const JobOutline& job) {
   defaults.gamma = is_long(job) ? 0.995 : 0.99;
   defaults.epochs = 10;
   defaults.clip_value = false;
+  // One-hot states share little, so each has few samples, and its choice would settle on their noise.
+  if (job.has_discrete_observations) defaults.entropy_weight = 0.03;
   return defaults;
 }
 

@@ -10,6 +10,7 @@ struct JobOutline {
   Index total_steps = 1;
   bool has_convolutions = false;
   bool is_recurrent = false;
+  bool has_discrete_observations = false;  // and no others
 };
 
 struct ActorCriticDefaults {
@@ -18,6 +19,7 @@ struct ActorCriticDefaults {
   double gamma = 0.99;
   double gae_lambda = 0;
   double value_weight = 0;
+  double entropy_weight = 0.01;  // of discrete actions
   bool normalize_advantages = false;
   Index epochs = 1;
   bool clip_value = false;

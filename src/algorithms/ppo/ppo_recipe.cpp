@@ -89,7 +89,7 @@ PpoSettings read_actor_critic(ConfigReader& config, const Task* task, const Acto
   settings.value_weight = read_float(config, "algorithm.value_weight", defaults.value_weight, Interval::at_least(0));
   const bool continuous = spaces == nullptr || spaces->continuous_width() > 0;
   settings.entropy_weight =
-      read_float(config, "algorithm.entropy_weight", continuous ? 0 : 0.01, Interval::at_least(0));
+      read_float(config, "algorithm.entropy_weight", continuous ? 0 : defaults.entropy_weight, Interval::at_least(0));
   settings.optimizer.largest_norm = read_float(config, "algorithm.max_gradient_norm", 0.5, Interval::at_least(0));
   settings.normalize_advantages = config.flag("algorithm.normalize_advantages", defaults.normalize_advantages);
   settings.normalize_observations = config.flag("algorithm.normalize_observations", true);
@@ -123,7 +123,9 @@ std::shared_ptr<const Recipe> make_ppo_recipe(PpoSettings settings) {
 
 std::shared_ptr<const Recipe> read_ppo(ConfigReader& config, const Task* task, Index slots, Index total_steps) {
   const NetworkSettings network = read_actor_critic_network(config, task);
-  const JobOutline job{slots, total_steps, !network.filters.empty(), !network.lstm.empty()};
+  const auto is_one_hot = [](const ObservationEntry& entry) { return !entry.one_hot.sizes.empty(); };
+  const JobOutline job{slots, total_steps, !network.filters.empty(), !network.lstm.empty(),
+                       task != nullptr && std::ranges::all_of(task->spaces().observations, is_one_hot)};
   ActorCriticDefaults defaults = ppo_defaults(job);
   // Whichever of the two is left out follows the other.
   if (const Value* given = config.peek("algorithm.minibatches")) {

@@ -30,8 +30,9 @@ TrainingOutcome train_on(const Group& world, const TrainingJob& job) {
 
 TrainingOutcome run_training(const TrainingJob& job) {
   return throwing_failures([&] {
-const JobScope scope;
- return train_on(Group(), job); });
+    const JobScope scope;
+    return train_on(Group(), job);
+  });
 }
 
 TrainingOutcome run_training(const TrainingJob& job, MPI_Comm communicator) {
