@@ -19,3 +19,9 @@ def brief_jobs() -> dict[str, list[str]]:
             overrides.append("replay.warmup=0")
         jobs[f"{path.parent.name}/{path.stem}"] = [str(path), *overrides]
     return jobs
+
+
+def slots_of(job: list[str]) -> int:
+    """Which is the most ranks that it can have."""
+    counts = [word.removeprefix("env.count=") for word in job[1:] if word.startswith("env.count=")]
+    return int(counts[-1] if counts else yaml.safe_load(Path(job[0]).read_text())["env"].get("count", 8))

@@ -53,7 +53,15 @@ Machine Machine::with_ranks_per_node(Index most) const {
 
 Machine Machine::without_gpus() const {
   Machine plain;
-  for (const Seat& seat : seats) plain.seats.push_back({seat.node, seat.host, seat.threads, seat.host_limit});
+  for (const Seat& seat : seats) {
+    plain.seats.push_back({.node = seat.node,
+                           .host = seat.host,
+                           .threads = seat.threads,
+                           .host_limit = seat.host_limit,
+                           .network_threads = seat.network_threads,
+                           .onednn_code = seat.onednn_code,
+                           .at_load = seat.at_load});
+  }
   return plain;
 }
 

@@ -33,8 +33,7 @@ struct Seat {
   // check uses that to try real NCCL on one GPU.
   std::string nccl_host = {};
   Index network_threads = 1;
-  bool has_avx512 = true;
-  bool has_open_mpi_5 = false;
+  Bytes onednn_code = 0;  // what oneDNN generates for this processor; 0 until measured
   ResidentMeter::Reading at_load = {};
 
   // Memory outside the arenas once the libraries are running; 0 until then.

@@ -59,34 +59,46 @@ class Itemiser {
   void add_host_reserves() {
     const Bytes buffers = rank_.host_bytes;
     add("process", false, reserve::kProcess.given(seat_.at_load.anonymous), Basis::kReserve);
-    const reserve::Mpi mpi = reserve::mpi(seat_.has_open_mpi_5);
-    if (role_.has_peers) add("MPI", false, mpi.each_rank, Basis::kReserve);
+    if (role_.has_peers) add("MPI", false, reserve::kMpi, Basis::kReserve);
     if (role_.on_gpu) add("CUDA libraries", false, reserve::kCudaOnHost, Basis::kReserve);
     if (rank_.joins_nccl) add("NCCL", false, reserve::kNcclOnHost, Basis::kReserve);
-    add("libraries beyond their reserves", false, seat_.measured_host - (rank_.host_bytes - buffers), Basis::kMeasured);
-
+    if (demand_.product_pieces > 0) add("oneDNN's generated code", false, seat_.onednn_code, Basis::kMeasured);
+    const Bytes beyond = seat_.measured_host - (rank_.host_bytes - buffers);
+    add("libraries beyond their reserves", false, beyond / kMiB * kMiB, Basis::kMeasured);
     if (demand_.uses_cudnn) add("cuDNN", false, reserve::kCudnnOnHost, Basis::kReserve);
-    const auto threads = [&](Index pieces) { return std::min(pieces, seat_.network_threads); };
-    if (demand_.product_pieces > 0)
-      add("oneDNN", false,
-          reserve::product_library(seat_.has_avx512).with(threads(demand_.product_pieces)) +
-              demand_.ragged_product_bytes,
-          Basis::kReserve);
-    if (demand_.convolution_pieces > 0) {
-      add("oneDNN convolutions", false,
-          reserve::convolution_library(seat_.has_avx512).with(threads(demand_.convolution_pieces)) +
-              demand_.filter_bytes + demand_.filter_gradient_bytes,
-          Basis::kReserve);
-    }
+    add_onednn_reserves();
     for (const OutsideMemory& item : demand_.ledger.outside()) {
       if (role_.first_on_node || !item.once_a_node) add(item.name, false, item.bytes, Basis::kReserve);
     }
     add("checkpoint writer", false, reserve::kCheckpointWriter, Basis::kReserve);
     add("page tables", false, buffers / 512, Basis::kReserve);
-    if (!role_.first_on_node) return;
-    add("program code, once a node", false,
-        reserve::kProgramCode.given(seat_.at_load.resident - seat_.at_load.anonymous), Basis::kReserve);
-    if (role_.has_peers) add("launcher, once a node", false, mpi.launcher, Basis::kReserve);
+    if (role_.first_on_node) add_node_reserves();
+  }
+
+  void add_onednn_reserves() {
+    const auto threads = [&](Index pieces) { return std::min(pieces, seat_.network_threads); };
+    if (const Index count = threads(demand_.product_pieces); count > 0) {
+      const Bytes packed = std::min(demand_.product_weight_bytes, reserve::kMaxPackedOperands);
+      add("oneDNN", false, count * packed + (count - 1) * reserve::kOneDnnThread + demand_.ragged_product_bytes,
+          Basis::kReserve);
+    }
+    if (const Index count = threads(demand_.convolution_pieces); count > 0) {
+      // Their code is generated for each shape as it is met, and like that of products grows with the vector width.
+      const Bytes code = seat_.onednn_code * 2 / 3;
+      add("oneDNN convolutions", false,
+          code + (count - 1) * reserve::kOneDnnThread + demand_.filter_bytes + demand_.filter_gradient_bytes,
+          Basis::kReserve);
+    }
+  }
+
+  void add_node_reserves() {
+    Bytes code = reserve::kProgramCode.given(seat_.at_load.resident - seat_.at_load.anonymous);
+    if (demand_.product_pieces > 0) code += reserve::kOneDnnCode;
+    if (demand_.convolution_pieces > 0) code += reserve::kOneDnnCode;
+    if (role_.has_peers) code += reserve::kMpiCode;
+    add("program code, once a node", false, code, Basis::kReserve);
+    if (role_.has_peers) add("launcher, once a node", false, reserve::kLauncher, Basis::kReserve);
+    add("margin, once a node", false, reserve::kMargin, Basis::kReserve);
   }
 
   void add_library(const GpuLibrary& library) {
@@ -178,6 +190,7 @@ Plan draw_up_plan(const Machine& machine, const MemoryRules& rules,
   plan.checkpoint_bytes = demand_of(0).ledger.state_bytes(Scope::kReplicated);
   for (Index rank = 0; rank < machine.ranks(); ++rank) {
     const Demand& demand = demand_of(rank);
+    plan.uses_onednn = plan.uses_onednn || demand.product_pieces > 0 || demand.convolution_pieces > 0;
     Itemiser(plan.ranks[rank], machine.seats[rank], roles[rank], demand).run();
     plan.checkpoint_bytes = saturating_sum(plan.checkpoint_bytes, demand.ledger.state_bytes(Scope::kSharded));
     plan.replay_bytes = saturating_sum(plan.replay_bytes, demand.ledger.state_bytes(Scope::kReplay));

@@ -64,6 +64,7 @@ struct Plan {
   Bytes lstm_reserve = 0;
   std::optional<GpuPaths> gpu_paths;  // those that a job would try or, once it has started, those that it took
   Index captured_graphs = 0;
+  bool uses_onednn = false;
   Bytes checkpoint_bytes = 0;  // without the replay
   Bytes replay_bytes = 0;
   KeptCheckpoints kept;
@@ -98,6 +99,7 @@ struct Demand {
   // Of those on the CPU: the most pieces that oneDNN has of one product or convolution, and its copies of the filters.
   Index product_pieces = 0;
   Index convolution_pieces = 0;
+  Bytes product_weight_bytes = 0;  // of the largest layer
   Bytes ragged_product_bytes = 0;  // what its copies of operands of ever-changing sizes leave on the heap
   Bytes filter_bytes = 0;
   Bytes filter_gradient_bytes = 0;

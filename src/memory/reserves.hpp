@@ -18,33 +18,21 @@ struct FromLoad {
 };
 
 // Host, each rank.
-inline constexpr FromLoad kProcess{3 * kMiB, kMiB};
-inline constexpr Bytes kCheckpointWriter = 2 * kMiB;
+inline constexpr FromLoad kProcess{2 * kMiB, kMiB};
+inline constexpr Bytes kCheckpointWriter = 1792 * kKiB;
+inline constexpr Bytes kMpi = 1280 * kKiB;
+inline constexpr Bytes kOneDnnThread = kMiB;           // each after the first
+inline constexpr Bytes kMaxPackedOperands = 2 * kMiB;  // each thread's
 inline constexpr Bytes kCudnnOnHost = 256 * kMiB;
 inline constexpr Bytes kCudaOnHost = 512 * kMiB;
 inline constexpr Bytes kNcclOnHost = 256 * kMiB;
 
-// oneDNN's generated code and packed operands, which follow the processor.
-struct CpuLibrary {
-  Bytes first_thread;
-  Bytes further_thread;
-
-  constexpr Bytes with(Index threads) const { return first_thread + (threads - 1) * further_thread; }
-};
-constexpr CpuLibrary product_library(bool avx512) { return {(avx512 ? 8 : 6) * kMiB, 2 * kMiB}; }
-constexpr CpuLibrary convolution_library(bool avx512) {
-  return avx512 ? CpuLibrary{5 * kMiB, kMiB} : CpuLibrary{2 * kMiB, kMiB / 4};
-}
-
-// Host, each node.
+// Host, each node. Its ranks share the pages of a library's code.
 inline constexpr FromLoad kProgramCode{18 * kMiB, 6 * kMiB};
-
-// Host, in a job of several ranks.
-struct Mpi {
-  Bytes each_rank;
-  Bytes launcher;  // once a node
-};
-constexpr Mpi mpi(bool open_mpi_5) { return open_mpi_5 ? Mpi{2 * kMiB, 8 * kMiB} : Mpi{4 * kMiB, 12 * kMiB}; }
+inline constexpr Bytes kOneDnnCode = 2 * kMiB;  // for matrix products, and as much for convolutions
+inline constexpr Bytes kMpiCode = 16 * kMiB;
+inline constexpr Bytes kLauncher = 6 * kMiB;
+inline constexpr Bytes kMargin = 2 * kMiB;
 
 // Device.
 inline constexpr Bytes kContext = 600 * kMiB;

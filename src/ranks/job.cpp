@@ -148,14 +148,6 @@ void print_error(const std::string& message) {
       std::fputs(fmt::format("error: {}\n", message).c_str(), stderr));  // there is nowhere else to say it
 }
 
-bool built_with_open_mpi_5() {
-#if defined(OMPI_MAJOR_VERSION) && OMPI_MAJOR_VERSION >= 5
-  return true;
-#else
-  return false;
-#endif
-}
-
 std::string mpi_version() {
   std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
   int length = 0;

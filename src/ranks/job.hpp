@@ -25,7 +25,4 @@ void print_error(const std::string& message);
 // Needs no running MPI.
 std::string mpi_version();
 
-// Or a later one. Needs no MPI_Init.
-bool built_with_open_mpi_5();
-
 }  // namespace lockstep

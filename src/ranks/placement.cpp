@@ -11,12 +11,12 @@ namespace {
 
 template <class Visit>
 void visit_fields(Seat& seat, Visit visit) {
-  visit(seat.node, seat.threads, seat.network_threads, seat.has_avx512, seat.host_limit.bytes, seat.gpu.ordinal,
+  visit(seat.node, seat.threads, seat.network_threads, seat.onednn_code, seat.host_limit.bytes, seat.gpu.ordinal,
         seat.gpu.integrated, seat.gpu.total_bytes, seat.gpu.free_bytes, seat.measured_host, seat.gpu.architecture);
   visit(seat.libraries.per_process);
   for (const GpuLibrary& library : kGpuLibraries)
     visit((seat.libraries.*library.memory).estimate, (seat.libraries.*library.memory).measured);
-  visit(seat.has_open_mpi_5, seat.at_load.resident, seat.at_load.anonymous);
+  visit(seat.at_load.resident, seat.at_load.anonymous);
   visit(std::quoted(seat.host), std::quoted(seat.host_limit.source), std::quoted(seat.gpu.uuid),
         std::quoted(seat.gpu.name), std::quoted(seat.gpu.bus), std::quoted(seat.nccl_host));
 }

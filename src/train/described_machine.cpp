@@ -4,11 +4,10 @@
 
 #include "core/text.hpp"
 #include "core/units.hpp"
-#include "device/cpu/cpu_device.hpp"
+#include "device/cpu/products.hpp"
 #include "device/cuda/loader.hpp"
 #include "memory/cgroup.hpp"
 #include "ranks/cores.hpp"
-#include "ranks/job.hpp"
 
 namespace lockstep {
 namespace {
@@ -75,8 +74,7 @@ Machine describe_machine(const MachineDescription& description, const Settings& 
       Seat& seat = machine.seats.emplace_back(
           Seat{node, is_this_machine ? host_name() : fmt::format("node {}", node), threads, limit});
       seat.network_threads = network_threads;
-      seat.has_avx512 = widest_vector_set() == VectorSet::kAvx512;
-      seat.has_open_mpi_5 = built_with_open_mpi_5();
+      seat.onednn_code = measure_onednn_code();
       seat.at_load = resident_at_load();
       seat.libraries.context.estimate = settings.gpu_context_bytes;
       if (!cards.empty()) seat.gpu = cards[local_rank % std::ssize(cards)];

@@ -172,6 +172,7 @@ LstmSpaces open_hardware(const Group& world, Hardware& hardware, const std::vect
       if (!plan.fits()) does_not_fit("{}", plan.shortfalls.front().message);
     });
   };
+  if (!hardware.machine().uses_gpus()) hardware.measure_onednn();
   require_fit(hardware.machine().without_gpu_libraries());
   hardware.open(shapes.graphs, paths, [&] { require_fit(hardware.machine()); });
   if (hardware.path_choice() == nullptr) return {};

@@ -4,6 +4,7 @@
 
 #include "core/units.hpp"
 #include "device/cpu/cpu_device.hpp"
+#include "device/cpu/products.hpp"
 #include "device/cuda/loader.hpp"
 #include "memory/budgets.hpp"
 #include "ranks/placement.hpp"
@@ -44,6 +45,11 @@ Hardware::Hardware(const Group& world, const Settings& settings, Console& consol
     sharers_.broadcast(std::span(&seat_.gpu.free_bytes, 1));
     if (!seat_.gpu.free_is_known) meter_->set_free_bytes(seat_.gpu.free_bytes);
   }
+  machine_ = gather_machine(world_, node_, seat_);
+}
+
+void Hardware::measure_onednn() {
+  world_.together([&] { seat_.onednn_code = measure_onednn_code(); });
   machine_ = gather_machine(world_, node_, seat_);
 }
 

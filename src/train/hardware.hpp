@@ -26,6 +26,8 @@ class Hardware {
   const Group& node() const { return node_; }
   Index threads() const { return seat_.threads; }
 
+  // It takes that memory, so a job that will not run oneDNN leaves this out.
+  void measure_onednn();
   // Opens the device, and checks a GPU against the CPU on these networks. One rank of each GPU goes first, so that
   // `require_fit` can refuse the job by what its libraries took, before the other ranks take as much.
   void open(const std::vector<Graph>& graphs, const GpuPaths& paths, const std::function<void()>& require_fit);

@@ -98,7 +98,9 @@ void add_cpu_demand(Demand& demand, const Network& network) {
             std::max(demand.ragged_product_bytes, 3 * outputs * spec.width * Bytes{sizeof(float)});
       for (const ProductMethod& method :
            {ProductMethod(rows, outputs, inputs, true), {rows, inputs, outputs}, {outputs, inputs, rows}}) {
-        if (method.by_library) demand.product_pieces = std::max(demand.product_pieces, method.pieces);
+        if (!method.by_library) continue;
+        demand.product_pieces = std::max(demand.product_pieces, method.pieces);
+        demand.product_weight_bytes = std::max(demand.product_weight_bytes, outputs * inputs * Bytes{sizeof(float)});
       }
     }
   }
@@ -141,6 +143,11 @@ Plan plan_with_room(const Settings& settings, const Machine& machine, Room room)
   plan.lstm_reserve = room.lstm.reserve;
   plan.gpu_paths = paths;
   return plan;
+}
+
+bool may_use_onednn(const Settings& settings, const Machine& machine) {
+  const Plan plan = plan_with_room(settings, machine, {settings.micro_batch_rows.value_or(kAmpleRowsOnCpu)});
+  return plan.uses_onednn || !plan.fits();
 }
 
 Plan plan_training(const Settings& settings, const Machine& machine, Room earlier) {

@@ -8,12 +8,10 @@
 
 #include "core/text.hpp"
 #include "core/units.hpp"
-#include "device/cpu/cpu_device.hpp"
 #include "device/cuda/loader.hpp"
 #include "memory/cgroup.hpp"
 #include "memory/reserves.hpp"
 #include "ranks/cores.hpp"
-#include "ranks/job.hpp"
 #include "ranks/placement.hpp"
 
 namespace lockstep {
@@ -44,7 +42,7 @@ void choose_threads(const Group& world, const Group& node, const Settings& setti
 HostLimit find_host_limit(const Group& world, const Group& node, const MemoryRules& rules) {
   std::array held = {static_cast<double>(ResidentMeter().read().anonymous)};
   node.sum(held);
-  const Bytes launcher = world.size() > 1 ? reserve::mpi(built_with_open_mpi_5()).launcher : 0;
+  const Bytes launcher = world.size() > 1 ? reserve::kLauncher : 0;
   return tightest(host_limits(static_cast<Bytes>(held[0]) + launcher + rules.run_folder_in_memory.value_or(0)));
 }
 
@@ -164,10 +162,7 @@ void take_gpu(const Group& world, const Group& node, const GpuSurvey& survey, Co
 }  // namespace
 
 Seat take_seat(const Group& world, const Group& node, const Settings& settings, Console& console) {
-  Seat seat{.host = host_name(),
-            .has_avx512 = widest_vector_set() == VectorSet::kAvx512,
-            .has_open_mpi_5 = built_with_open_mpi_5(),
-            .at_load = resident_at_load()};
+  Seat seat{.host = host_name(), .at_load = resident_at_load()};
   choose_threads(world, node, settings, console, seat);
   if (settings.device_kind != DeviceKind::kCpu) {
     const GpuSurvey survey = survey_usable_gpus();

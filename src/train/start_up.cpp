@@ -40,6 +40,10 @@ std::string refuse_lstm_spaces(const Settings& settings, const Plan& plan, LstmS
 }  // namespace
 
 Plan start_hardware(const Group& world, const Settings& settings, Hardware& hardware, Room earlier) {
+  bool uses_onednn = false;
+  world.together([&] { uses_onednn = may_use_onednn(settings, hardware.machine()); });
+  if (uses_onednn) hardware.measure_onednn();
+
   Plan plan;
   const auto replan = [&] { plan = require_plan(world, settings, hardware.machine(), earlier); };
   // Until the libraries have been measured, a job is refused only if it would not fit even without them.

@@ -80,7 +80,8 @@ TEST_P(Backend, HeldWeightsDoNotReplaceThoseOfATargetNetwork) {
   const Index image = graph.add({.name = "image", .width = 2, .image_height = 5, .image_width = 5});
   const Index encoded = graph.add(
       {.name = "filter", .kind = LayerKind::kConvolution, .inputs = {image}, .width = 3, .kernel = 3, .stride = 1});
-  const Index last = graph.add_dense("last", graph.add_dense("hidden", encoded, 8, Activation::kTanh), 2);
+  const Index flat = graph.add({"flat", LayerKind::kJoin, {encoded}});
+  const Index last = graph.add_dense("last", graph.add_dense("hidden", flat, 16, Activation::kTanh), 2);
   const Network network(bench().memory(), graph, {}, {2, 4 * kMiB});
   bench().write(network.parameters(), bench().noise(network.parameters().size()));
   bench().write(network.output(image, 2), bench().noise(2 * graph[image].size()));

@@ -66,9 +66,8 @@ def step_of(checkpoint):
 
 @pytest.mark.parametrize("place", ["checkpoints/latest", "checkpoints/from the cluster", "checkpoints", "latest", "."])
 def test_a_fetched_checkpoint_is_resumed_wherever_it_was_put(whole, place):
-    shell(
-        f"mkdir -p 'copy/{place}'; cp run/config.yaml run/metrics.jsonl copy; cp run/checkpoints/latest/* 'copy/{place}'"
-    )
+    shell(f"mkdir -p 'copy/{place}'; cp run/config.yaml run/metrics.jsonl copy")
+    shell(f"cp run/checkpoints/latest/* 'copy/{place}'")
     assert step_of("copy") == 1280
     result = resume("copy")
     assert "at step 1,280" in result.stderr

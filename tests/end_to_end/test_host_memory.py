@@ -27,7 +27,7 @@ from harness import (
 
 sys.path.insert(0, str(ROOT / "bench"))
 from peak_memory import measure_job
-from shipped_jobs import brief_jobs
+from shipped_jobs import brief_jobs, slots_of
 
 # Rollouts of a given size that are quick to learn from.
 LIGHT = ["algorithm={rollout_steps: 512, epochs: 1, minibatches: 256}", "network.hidden=[]", "total_steps=1"]
@@ -43,13 +43,24 @@ JOBS["1 GiB"] = [
 JOBS["wide network"] = [CARTPOLE, "network.hidden=[1024,1024]", "algorithm.epochs=1", "total_steps=1600"]
 
 
-@pytest.mark.parametrize("ranks", [None, 2])
-@pytest.mark.parametrize("job", JOBS)
+QUICK = [(job, ranks) for job in JOBS for ranks in (None, 2)] + [("her/bitflip", 4), ("a2c/beacon", 8)]
+OTHERS = [
+    (job, ranks) for job in JOBS for ranks in (4, 8) if ranks <= slots_of(JOBS[job]) and (job, ranks) not in QUICK
+]
+
+
+@pytest.mark.parametrize(("job", "ranks"), QUICK + [pytest.param(*case, marks=pytest.mark.full) for case in OTHERS])
 @measures_memory
 def test_the_plan_is_close_to_the_peak(job, ranks):
-    planned = plan(*JOBS[job], "--ranks", ranks or 1)["nodes"][0]["host_bytes"]
+    result = plan(*JOBS[job], "--ranks", ranks or 1)
+    # Files on tmpfs are in no process's maps.
+    files = sum(item["bytes"] for item in result["ranks"][0]["items"] if item["name"] == "run folder in memory")
+    planned = result["nodes"][0]["host_bytes"] - files
     peak = measure_job(command(["train", *JOBS[job], "--out", "run"], ranks=ranks), environment()).node_bytes
-    assert abs(planned - peak) <= max(0.05 * peak, 8 * MIB)
+    allowed = max(0.05 * peak, 8 * MIB)
+    # MPI's reserves are those of Open MPI 4, and Open MPI 5 takes less.
+    spare = 12 * MIB if ranks and "Open MPI) 4" not in subprocess.getoutput("mpirun --version") else 0
+    assert -allowed <= planned - peak <= allowed + spare
     assert planned > {"100 MiB": 100 * MIB, "1 GiB": 1024 * MIB}.get(job, 0)
 
 

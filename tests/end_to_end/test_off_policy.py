@@ -97,8 +97,11 @@ def test_each_rank_supplies_its_share_of_the_batches(job, drawn, batch_size, ran
 
 @pytest.mark.parametrize(
     ("job", "overrides", "waiting"),
-    [("her", ["env.options.bits=3"], 0), ("d4pg", ["env.options.max_episode_steps=4", "algorithm.n_step=3"], 0)]
-    + [("d4pg", ["env.options.max_episode_steps=7", "algorithm.n_step=3"], 2 * 6)],
+    [
+        ("her", ["env.options.bits=3"], 0),
+        ("d4pg", ["env.options.max_episode_steps=4", "algorithm.n_step=3"], 0),
+        ("d4pg", ["env.options.max_episode_steps=7", "algorithm.n_step=3"], 2 * 6),
+    ],
 )
 def test_the_normalizer_sees_each_transition_once(job, overrides, waiting):
     """`waiting` counts the last steps of unfinished episodes, whose returns are not yet known."""

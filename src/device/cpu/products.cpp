@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "device/cpu/tiles.hpp"
+#include "memory/host_limit.hpp"
 
 namespace lockstep {
 
@@ -87,6 +88,21 @@ bool run_product(const Product& product, VectorSet set, Cores& cores) {
     }
   });
   return fused;
+}
+
+Bytes measure_onednn_code() {
+  static const Bytes measured = [] {
+    constexpr Index kSide = 96;  // smaller products may go by kernels of their own
+    std::vector<float> values(2 * kSide * kSide);
+    const Strided operand{&values[kSide * kSide], kSide, 1};
+    prepare_for_library();
+    const ResidentMeter meter;
+    const Bytes before = meter.read().anonymous;
+    multiply_by_library({{values.data(), kSide, 1, false}, operand, operand, kSide, kSide, kSide});
+    // The reading varies by a few pages from one start to the next.
+    return round_up(meter.read().anonymous - before, 512 * kKiB);
+  }();
+  return measured;
 }
 
 std::string product_library_version() {

@@ -19,6 +19,9 @@ struct ProductMethod {
 // Returns whether it has dealt with the bias and the activation too.
 bool run_product(const Product& product, VectorSet set, Cores& cores);
 
+// Has oneDNN generate its code for matrix products, and returns the memory that this took when it was first done.
+Bytes measure_onednn_code();
+
 std::string product_library_version();
 
 }  // namespace lockstep
