@@ -18,7 +18,7 @@ forget_submitting_job() {
 
 # Sets ranks. Only --ntasks is sure to set SLURM_NTASKS.
 count_ranks() {
-  local groups group nodes
+  local groups group nodes tasks
   ranks=${SLURM_NTASKS:-0}
   if ((ranks > 0)); then return; fi
   if [[ -n ${SLURM_NTASKS_PER_NODE:-} ]]; then
@@ -29,7 +29,8 @@ count_ranks() {
   for group in "${groups[@]}"; do
     nodes=1
     if [[ $group =~ x([0-9]+) ]]; then nodes=${BASH_REMATCH[1]}; fi
-    ranks=$((ranks + ${group%%(*} * nodes))
+    tasks=${group%%[!0-9]*}
+    ranks=$((ranks + tasks * nodes))
   done
 }
 

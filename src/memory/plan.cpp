@@ -83,10 +83,9 @@ class Itemiser {
           Basis::kReserve);
     }
     if (const Index count = threads(demand_.convolution_pieces); count > 0) {
-      // Their code is generated for each shape as it is met, and like that of products grows with the vector width.
-      const Bytes code = seat_.onednn_code * 2 / 3;
       add("oneDNN convolutions", false,
-          code + (count - 1) * reserve::kOneDnnThread + demand_.filter_bytes + demand_.filter_gradient_bytes,
+          reserve::kConvolutionCode + (count - 1) * reserve::kOneDnnThread + demand_.filter_bytes +
+              demand_.filter_gradient_bytes,
           Basis::kReserve);
     }
   }
@@ -190,7 +189,7 @@ Plan draw_up_plan(const Machine& machine, const MemoryRules& rules,
   plan.checkpoint_bytes = demand_of(0).ledger.state_bytes(Scope::kReplicated);
   for (Index rank = 0; rank < machine.ranks(); ++rank) {
     const Demand& demand = demand_of(rank);
-    plan.uses_onednn = plan.uses_onednn || demand.product_pieces > 0 || demand.convolution_pieces > 0;
+    plan.uses_onednn = plan.uses_onednn || demand.product_pieces > 0;
     Itemiser(plan.ranks[rank], machine.seats[rank], roles[rank], demand).run();
     plan.checkpoint_bytes = saturating_sum(plan.checkpoint_bytes, demand.ledger.state_bytes(Scope::kSharded));
     plan.replay_bytes = saturating_sum(plan.replay_bytes, demand.ledger.state_bytes(Scope::kReplay));

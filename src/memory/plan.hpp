@@ -64,7 +64,7 @@ struct Plan {
   Bytes lstm_reserve = 0;
   std::optional<GpuPaths> gpu_paths;  // those that a job would try or, once it has started, those that it took
   Index captured_graphs = 0;
-  bool uses_onednn = false;
+  bool uses_onednn = false;    // for matrix products
   Bytes checkpoint_bytes = 0;  // without the replay
   Bytes replay_bytes = 0;
   KeptCheckpoints kept;

@@ -18,11 +18,12 @@ struct FromLoad {
 };
 
 // Host, each rank.
-inline constexpr FromLoad kProcess{2 * kMiB, kMiB};
-inline constexpr Bytes kCheckpointWriter = 1792 * kKiB;
+inline constexpr FromLoad kProcess{3 * kMiB, kMiB};
+inline constexpr Bytes kCheckpointWriter = kMiB;
 inline constexpr Bytes kMpi = 1280 * kKiB;
-inline constexpr Bytes kOneDnnThread = kMiB;           // each after the first
-inline constexpr Bytes kMaxPackedOperands = 2 * kMiB;  // each thread's
+inline constexpr Bytes kOneDnnThread = kMiB;            // each after the first
+inline constexpr Bytes kMaxPackedOperands = 2 * kMiB;   // each thread's
+inline constexpr Bytes kConvolutionCode = 1792 * kKiB;  // which oneDNN generates for each shape as it is met
 inline constexpr Bytes kCudnnOnHost = 256 * kMiB;
 inline constexpr Bytes kCudaOnHost = 512 * kMiB;
 inline constexpr Bytes kNcclOnHost = 256 * kMiB;

@@ -72,7 +72,9 @@ void seat(Entrant& entrant, const Spaces& spaces) {
               spaces.describe());
   }
   description.unseen = PolicyDescription::with_inputs(spaces, description.inputs()).unseen;
-  description.spaces.observations = spaces.observations;  // its actions keep the bounds that they were scaled to
+  description.spaces.observations = spaces.observations;
+  // A deterministic policy keeps the bounds that it was scaled to, even one at the largest float.
+  if (!description.deterministic) description.spaces.actions = spaces.actions;
 }
 
 // Under the names that it has in a checkpoint.

@@ -13,7 +13,7 @@ Plan plan_training(const Settings& settings, const Machine& machine, Room earlie
 // The plan for at most this much room.
 Plan plan_with_room(const Settings& settings, const Machine& machine, Room room);
 
-// Whether the job, or a smaller one that a refusal suggests, might run oneDNN.
+// Whether the job, or a smaller one that a refusal suggests, might run oneDNN's matrix products.
 bool may_use_onednn(const Settings& settings, const Machine& machine);
 
 inline Room room_of(const Plan& plan) {

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -65,7 +66,7 @@ def test_eval_steps_a_plugin_on_the_threads_that_it_is_given():
     alone = score("actors.threads=1")
     Path("threads").unlink()
     assert score("actors.threads=4") == alone
-    assert len(set(Path("threads").read_text().split())) == 4
+    assert len(set(Path("threads").read_text().split())) == min(4, len(os.sched_getaffinity(0)))
 
 
 def test_a_plugin_may_move():
@@ -168,10 +169,16 @@ def test_a_deterministic_policy_stored_with_the_largest_float_as_a_bound_still_o
     policy = policy_of(model)
     policy["actions"][0]["low"][1] = float(np.finfo(np.float32).min)
     with h5py.File(model, "r+") as file:
-        del file["policy"]
+        config = re.sub(r"\n  inputs: .*", "", file["config"][0].decode())
+        del file["policy"], file["config"]
+        file["config"] = np.array([config.encode()])
         file["policy"] = np.array([json.dumps(policy).encode()])
     shutil.rmtree("include")
-    build(("low[] = {-1, -1}", "low[] = {-1, -3.40282347e38F}"), name="reach")
+    build(
+        ("low[] = {-1, -1}", "low[] = {-1, -3.40282347e38F}"),
+        ("actions[slot * kSides + side]", "actions[slot * kSides]"),
+        name="reach",
+    )
     assert score()["episodes"] == 20
-    assert "Trained to step" in run(*job, "total_steps=256", "--resume").stdout
+    assert "Trained to step" in run(*job, "total_steps=1024", "--resume").stdout
     assert policy_of(model)["actions"] == policy["actions"]

@@ -85,7 +85,7 @@ def test_slurms_limits(minimal, variables):
     assert plan(minimal, env=variables)["nodes"][0]["host_limit_bytes"] == 200 * MIB
     assert plan(minimal, "memory.host_limit=100MiB", env=variables)["nodes"][0]["host_limit_bytes"] == 100 * MIB
     # Each rank would fit alone.
-    message = run("train", minimal, "env.count=30000", ranks=2, env=variables, status=3).stderr
+    message = run("train", minimal, "env.count=30000", "device.kind=cpu", ranks=2, env=variables, status=3).stderr
     assert message.count(next(iter(variables))) == 1
 
 

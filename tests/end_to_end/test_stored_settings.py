@@ -32,6 +32,15 @@ def test_keys_that_a_resume_leaves_out_keep_their_values(minimal):
     assert Path("run/config.yaml").read_text() == Path("whole/config.yaml").read_text()
 
 
+@pytest.mark.parametrize(
+    ("env", "weight"),
+    [("gymnasium:FrozenLake-v1", 0.03), ("gymnasium:Blackjack-v1", 0.03), ("CartPole-v1", 0.01), ("Pendulum-v1", 0)],
+)
+def test_the_default_entropy_weight_follows_the_spaces(minimal, env, weight):
+    run("train", minimal, f"env.id={env}", "eval.episodes=0", "--out", "run")
+    assert yaml.safe_load(Path("run/config.yaml").read_text())["algorithm"]["entropy_weight"] == weight
+
+
 def test_a_longer_run_keeps_the_defaults_that_followed_from_the_shorter(minimal):
     run("train", minimal, "eval.episodes=0", "--out", "run")
     before = yaml.safe_load(Path("run/config.yaml").read_text())
