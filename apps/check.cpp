@@ -2,8 +2,8 @@
 
 #include "commands.hpp"
 #include "core/text.hpp"
+#include "distributed/job.hpp"
 #include "env/conformance.hpp"
-#include "ranks/job.hpp"
 #include "train/model_summary.hpp"
 
 namespace lockstep {
@@ -17,8 +17,8 @@ bool names_config(const std::string& source) {
 }
 
 // The environment can be checked even if the defaults do not suit it.
-std::string summarize_with_defaults(const Document& environment, const Task& task) {
-  const char* algorithm = task.spaces().players > 1 ? "r2d2" : "ppo";
+std::string summarize_with_defaults(const Document& environment, const EnvSpec& env_spec) {
+  const char* algorithm = env_spec.spaces().players > 1 ? "r2d2" : "ppo";
   try {
     const Settings settings =
         Settings::read(environment.with({"total_steps=1e6", fmt::format("algorithm.name={}", algorithm)}));
@@ -31,27 +31,28 @@ std::string summarize_with_defaults(const Document& environment, const Task& tas
 }  // namespace
 
 ExitCode check_command(const std::string& source, std::vector<std::string> overrides, Index steps) {
-  std::shared_ptr<const Task> task;
+  std::shared_ptr<const EnvSpec> env_spec;
   if (names_config(source)) {
     const Settings settings = read_settings(source, overrides);
-    task = settings.task;
+    env_spec = settings.env_spec;
     print_result(summarize_model(settings));
   } else {
     overrides.insert(overrides.begin(), "env.id=" + source);
     const Document document = Document{"command line", {}}.with(overrides);
-    task = read_environment(document);
-    print_result(fmt::format("{} {}\n", printable(source), task->spaces().describe()));
-    print_result(summarize_with_defaults(document, *task));
+    env_spec = read_environment(document);
+    print_result(fmt::format("{} {}\n", printable(source), env_spec->spaces().describe()));
+    print_result(summarize_with_defaults(document, *env_spec));
   }
-  const std::vector<Verdict> verdicts = check_conformance(*task, steps);
+  const std::vector<CheckResult> results = check_conformance(*env_spec, steps);
   std::vector<std::vector<std::string>> table;
-  table.reserve(verdicts.size());
-  for (const Verdict& verdict : verdicts) {
+  table.reserve(results.size());
+  for (const CheckResult& result : results) {
     constexpr std::array kWords = {"passed", "FAILED", "not offered"};
-    table.push_back({kWords.at(static_cast<std::size_t>(verdict.kind)), verdict.rule, verdict.detail});
+    table.push_back({kWords.at(static_cast<std::size_t>(result.kind)), result.rule, result.detail});
   }
   print_result(format_table(table, "lll"));
-  return std::ranges::count(verdicts, Verdict::Kind::kFailed, &Verdict::kind) > 0 ? ExitCode::kFailed : ExitCode::kDone;
+  return std::ranges::count(results, CheckResult::Kind::kFailed, &CheckResult::kind) > 0 ? ExitCode::kFailed
+                                                                                         : ExitCode::kDone;
 }
 
 }  // namespace lockstep

@@ -5,13 +5,13 @@
 #include "core/text.hpp"
 #include "core/units.hpp"
 #include "core/version.hpp"
-#include "ranks/job.hpp"
+#include "distributed/job.hpp"
 
 namespace lockstep {
 namespace {
 
-constexpr Index kMostRanks = 16'384;
-constexpr Index kMostRepeats = Index{1} << 30;
+constexpr Index kMaxRanks = 16'384;
+constexpr Index kMaxRepeats = Index{1} << 30;
 
 struct Arguments {
   std::string source;
@@ -33,11 +33,11 @@ struct Arguments {
 };
 
 // Counts are spelt as in configs, so --episodes 1e3 works.
-CLI::Validator count_up_to(Index most, bool or_auto = false) {
+CLI::Validator count_up_to(Index maximum, bool or_auto = false) {
   return {[=](const std::string& text) {
             const Index count = parse_integer(text).value_or(0);
-            if ((count >= 1 && count <= most) || (or_auto && text == "auto")) return std::string();
-            return fmt::format("expected a whole number from 1 to {}{}, found '{}'", most, or_auto ? " or auto" : "",
+            if ((count >= 1 && count <= maximum) || (or_auto && text == "auto")) return std::string();
+            return fmt::format("expected a whole number from 1 to {}{}, found '{}'", maximum, or_auto ? " or auto" : "",
                                printable(text));
           },
           ""};
@@ -88,7 +88,7 @@ void define_commands(CLI::App& app, Arguments& arguments) {
   train->add_flag("--resume", arguments.resume, "Continue RUN if it has a checkpoint, and otherwise start it");
   train->add_option("--ranks", arguments.ranks, "Start mpirun with N ranks; auto is one per GPU, or 2 on CPUs")
       ->type_name("N")
-      ->check(count_up_to(kMostRanks, true))
+      ->check(count_up_to(kMaxRanks, true))
       ->take_last();
   train->add_flag("--print-env-id", arguments.print_env_id, "Only print env.id; its simulator need not be installed");
   train->footer("Example: lockstep train configs/ppo/cartpole.yaml seed=2 --ranks 2 --out runs/second");
@@ -97,10 +97,10 @@ void define_commands(CLI::App& app, Arguments& arguments) {
                                "config", "A YAML file");
   plan->add_option("--ranks", arguments.ranks, "Ranks in the whole job (default: one per GPU, or one per node)")
       ->type_name("N")
-      ->check(count_up_to(kMostRanks));
+      ->check(count_up_to(kMaxRanks));
   plan->add_option("--nodes", arguments.nodes, "Plan for N described nodes instead of this machine")
       ->type_name("N")
-      ->check(count_up_to(kMostRanks));
+      ->check(count_up_to(kMaxRanks));
   plan->add_option("--gpus", arguments.gpus, "The GPUs of each described node")->type_name("2x24GiB");
   plan->add_option("--out", arguments.out, "The run folder, which takes memory if it is on tmpfs")->type_name("DIR");
   plan->add_flag("--json", arguments.json, "Print JSON");
@@ -110,10 +110,10 @@ void define_commands(CLI::App& app, Arguments& arguments) {
                                "A run folder, a checkpoint folder or a model.h5");
   eval->add_option("--episodes", arguments.episodes, "Episodes to play (default: eval.episodes)")
       ->type_name("N")
-      ->check(count_up_to(kMostRepeats));
+      ->check(count_up_to(kMaxRepeats));
   eval->add_option("--ranks", arguments.ranks, "Start mpirun with N ranks")
       ->type_name("N")
-      ->check(count_up_to(kMostRanks));
+      ->check(count_up_to(kMaxRanks));
   eval->add_flag("--json", arguments.json, "Print JSON");
   eval->add_option("--partner", arguments.partner, "A checkpoint that takes every second seat")
       ->type_name("CHECKPOINT");
@@ -135,7 +135,7 @@ void define_commands(CLI::App& app, Arguments& arguments) {
                                 "id", "An env.id, or a config");
   check->add_option("--steps", arguments.steps, "Steps of each trial (default: 1000)")
       ->type_name("N")
-      ->check(count_up_to(kMostRepeats));
+      ->check(count_up_to(kMaxRepeats));
   check->footer(
       "Examples: lockstep check plugin:./libmine.so env.options.size=8\n"
       "          lockstep check mine.yaml");

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
+#include "eval/evaluate.hpp"
 #include "export/convert.hpp"
-#include "train/described_machine.hpp"
-#include "train/evaluate.hpp"
+#include "plan/described_machine.hpp"
 #include "train/train.hpp"
 
 namespace lockstep {

@@ -4,7 +4,7 @@
 
 #include "commands.hpp"
 #include "core/units.hpp"
-#include "ranks/job.hpp"
+#include "distributed/job.hpp"
 
 namespace lockstep {
 

@@ -1,7 +1,7 @@
-#include "train/doctor.hpp"
+#include "doctor/doctor.hpp"
 
 #include "commands.hpp"
-#include "ranks/job.hpp"
+#include "distributed/job.hpp"
 
 namespace lockstep {
 

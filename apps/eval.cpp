@@ -3,13 +3,13 @@
 #include "commands.hpp"
 #include "core/text.hpp"
 #include "core/units.hpp"
-#include "ranks/job.hpp"
-#include "ranks/launcher.hpp"
+#include "distributed/job.hpp"
+#include "distributed/launcher.hpp"
 
 namespace lockstep {
 namespace {
 
-ExitCode launch(const EvalRequest& request, Index ranks, bool json) {
+ExitCode launch_evaluation(const EvalRequest& request, Index ranks, bool json) {
   std::vector<std::string> arguments = {"eval"};
   if (json) arguments.emplace_back("--json");
   if (!request.video.empty()) arguments.push_back("--video=" + request.video.string());
@@ -47,7 +47,7 @@ std::string format_result(const EvalResult& result, bool json) {
 }  // namespace
 
 ExitCode eval_command(const EvalRequest& request, std::optional<Index> ranks, bool json) {
-  if (ranks && !has_launcher()) return launch(request, *ranks, json);
+  if (ranks && !has_launcher()) return launch_evaluation(request, *ranks, json);
   return run_job([&](const Group& world) {
     check_launched_ranks(world, ranks);
     const EvalResult result = evaluate(world, request);

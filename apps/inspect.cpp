@@ -6,7 +6,7 @@
 #include "commands.hpp"
 #include "core/text.hpp"
 #include "core/units.hpp"
-#include "ranks/job.hpp"
+#include "distributed/job.hpp"
 
 namespace lockstep {
 namespace {

@@ -1,7 +1,7 @@
 #include "commands.hpp"
-#include "ranks/job.hpp"
-#include "train/planner.hpp"
-#include "train/remedies.hpp"
+#include "distributed/job.hpp"
+#include "plan/fit_suggestions.hpp"
+#include "plan/planner.hpp"
 
 namespace lockstep {
 
@@ -9,11 +9,11 @@ ExitCode plan_command(const TrainRequest& request, const MachineDescription& mac
   Settings settings = read_settings(request);
   if (request.out.empty() && (machine.nodes || machine.gpus)) settings.memory.run_folder_in_memory.reset();
   const Machine described = describe_machine(machine, settings);
-  settings.settle_on(described, 0);
+  settings.apply_placement(described, 0);
   const Plan plan = plan_training(settings, described);
-  const Remedies remedies = plan.fits() ? Remedies{} : find_remedies(settings, plan);
-  print_result(json ? plan_json(plan, remedies) : format_plan(plan) + (plan.fits() ? "It fits.\n" : ""));
-  if (!plan.fits()) does_not_fit("{}", format_refusal(plan, remedies));
+  const FitSuggestions suggestions = plan.fits() ? FitSuggestions{} : find_fit_suggestions(settings, plan);
+  print_result(json ? plan_json(plan, suggestions) : format_plan(plan) + (plan.fits() ? "It fits.\n" : ""));
+  if (!plan.fits()) does_not_fit("{}", format_refusal(plan, suggestions));
   return ExitCode::kDone;
 }
 

@@ -1,14 +1,14 @@
 #include <fcntl.h>
 
 #include "commands.hpp"
+#include "distributed/job.hpp"
 #include "export/new_file.hpp"
-#include "ranks/job.hpp"
 #include "report/report_page.hpp"
 
 namespace lockstep {
 
 ExitCode report_command(const std::vector<std::string>& folders, const Path& out) {
-  const std::vector<RunRecord> runs(folders.begin(), folders.end());
+  const std::vector<RunHistory> runs(folders.begin(), folders.end());
   const Path page = !out.empty() ? out : Path(folders.size() == 1 ? folders.front() : "") / "report.html";
   if (std::filesystem::exists(page) && read_file(page, std::ssize(kReportOpening)) != kReportOpening) {
     bad_input("{} exists and is not a Lockstep report; choose another file with --out", page.string());

@@ -3,14 +3,14 @@
 #include "commands.hpp"
 #include "config/reader.hpp"
 #include "core/units.hpp"
-#include "ranks/job.hpp"
-#include "ranks/launcher.hpp"
-#include "ranks/signals.hpp"
+#include "distributed/job.hpp"
+#include "distributed/launcher.hpp"
+#include "distributed/signals.hpp"
 
 namespace lockstep {
 namespace {
 
-ExitCode launch(const TrainRequest& request, std::optional<Index> ranks) {
+ExitCode launch_training(const TrainRequest& request, std::optional<Index> ranks) {
   // Checked here as well, so that a mistake is told without mpirun's start-up.
   const Settings settings = read_settings(request);
   if (!std::filesystem::is_regular_file(request.config))
@@ -28,7 +28,7 @@ ExitCode launch(const TrainRequest& request, std::optional<Index> ranks) {
 }  // namespace
 
 ExitCode train_command(const TrainRequest& request, const std::string& ranks) {
-  if (!ranks.empty() && !has_launcher()) return launch(request, parse_integer(ranks));
+  if (!ranks.empty() && !has_launcher()) return launch_training(request, parse_integer(ranks));
   catch_stop_signals();  // before MPI starts, which can take a while
   return run_job([&](const Group& world) {
     check_launched_ranks(world, parse_integer(ranks));

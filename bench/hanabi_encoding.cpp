@@ -23,13 +23,13 @@ double thread_nanoseconds() {
   return 1e9 * static_cast<double>(now.tv_sec) + static_cast<double>(now.tv_nsec);
 }
 
-std::shared_ptr<const Task> task_with_every_option(Index players) {
+std::shared_ptr<const EnvSpec> task_with_every_option(Index players) {
   ConfigReader config(Document{"benchmark", {}}.with(
       {"env.id=Hanabi-v0", fmt::format("env.options.players={}", players),
        "env.options={belief: true, greedy_action: true, other_play: true, labels: true, own_hand_block: true}"}));
-  std::shared_ptr<const Task> task = read_task(config, {});
+  std::shared_ptr<const EnvSpec> env_spec = read_env_spec(config, {});
   config.finish();
-  return task;
+  return env_spec;
 }
 
 // Plays a card if the labels say that it will score, so that games are as long as a trained player's.
@@ -43,9 +43,9 @@ Index careful_action(const Spaces& spaces, std::span<const std::byte> seen, Rand
   }
 }
 
-std::vector<Record> play_games(const Task& task) {
-  const Spaces& spaces = task.spaces();
-  TrialBatch batch(task, {0, 1});
+std::vector<Record> play_games(const EnvSpec& env_spec) {
+  const Spaces& spaces = env_spec.spaces();
+  TrialBatch batch(env_spec, {0, 1});
   const StepBuffers& buffers = batch.buffers();
   batch.reset(1);
   Random random(1, Purpose::kActions, 0, 0);
@@ -59,14 +59,14 @@ std::vector<Record> play_games(const Task& task) {
     batch.environment().send({0, 1});
     batch.environment().receive({0, 1});
     if (buffers.terminated[0] != 0)
-      batch.environment().write_record(0, games.emplace_back(task.compact_records()->record_bytes()));
+      batch.environment().encode_episode(0, games.emplace_back(env_spec.episode_codec()->record_bytes()));
   }
   return games;
 }
 
 // Rows go turn by turn, as a recurrent learner wants them, so one game's are far apart.
-double nanoseconds_an_observation(const Task& task, const std::vector<Record>& games, Index players) {
-  const CompactRecords& records = *task.compact_records();
+double nanoseconds_an_observation(const EnvSpec& env_spec, const std::vector<Record>& games, Index players) {
+  const EpisodeCodec& records = *env_spec.episode_codec();
   std::vector<std::vector<Index>> rows(games.size());
   Index total = 0;
   for (Index turn = 0; turn < records.longest_episode(); ++turn) {
@@ -76,7 +76,7 @@ double nanoseconds_an_observation(const Task& task, const std::vector<Record>& g
       total += players;
     }
   }
-  const HostPages observations(total * task.spaces().record_bytes());  // as in a learner's arena
+  const HostPages observations(total * env_spec.spaces().record_bytes());  // as in a learner's arena
   std::vector<float> actions(total);
   std::vector<float> rewards(total);
   std::array<double, kRounds> times{};
@@ -90,12 +90,12 @@ double nanoseconds_an_observation(const Task& task, const std::vector<Record>& g
 }
 
 void measure(Index players) {
-  const std::shared_ptr<const Task> task = task_with_every_option(players);
-  const std::vector<Record> games = play_games(*task);
+  const std::shared_ptr<const EnvSpec> env_spec = task_with_every_option(players);
+  const std::vector<Record> games = play_games(*env_spec);
   Index turns = 0;
-  for (const Record& game : games) turns += task->compact_records()->length(game);
-  fmt::print("{} {} {:.0f} {:.0f}\n", players, turns / kGames, nanoseconds_an_observation(*task, games, players),
-             nanoseconds_an_observation(*task, games, 1));
+  for (const Record& game : games) turns += env_spec->episode_codec()->length(game);
+  fmt::print("{} {} {:.0f} {:.0f}\n", players, turns / kGames, nanoseconds_an_observation(*env_spec, games, players),
+             nanoseconds_an_observation(*env_spec, games, 1));
 }
 
 }  // namespace

@@ -11,35 +11,35 @@ function(add_test_program name)
 endfunction()
 
 add_test_program(lockstep_unit_tests
-  checkpoint/hdf5_file_test.cpp
-  core/dtype_test.cpp
-  core/random_test.cpp
-  core/thread_pool_test.cpp
-  core/units_test.cpp
-  memory/host_limit_test.cpp
-  nn/parameters_test.cpp
-  ranks/placement_test.cpp
-  replay/step_replay_test.cpp)
+  unit/checkpoint/hdf5_file_test.cpp
+  unit/core/dtype_test.cpp
+  unit/core/random_test.cpp
+  unit/core/thread_pool_test.cpp
+  unit/core/units_test.cpp
+  unit/memory/host_limit_test.cpp
+  unit/nn/parameters_test.cpp
+  unit/distributed/placement_test.cpp
+  unit/replay/step_replay_test.cpp)
 
 add_test_program(lockstep_device_tests
-  device/arithmetic_test.cpp
-  device/backends.cpp
-  device/gradient_test.cpp
-  device/off_policy_loss_test.cpp
-  device/sampling_test.cpp)
+  unit/device/arithmetic_test.cpp
+  unit/device/backends.cpp
+  unit/device/gradient_test.cpp
+  unit/device/off_policy_loss_test.cpp
+  unit/device/sampling_test.cpp)
 
-add_test_program(lockstep_hanabi_tests env/hanabi_test.cpp)
+add_test_program(lockstep_hanabi_tests unit/env/hanabi_test.cpp)
 
 add_executable(lockstep_hanabi_driver support/allocation_counter.cpp support/hanabi_driver.cpp)
 target_include_directories(lockstep_hanabi_driver PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(lockstep_hanabi_driver PRIVATE lockstep_runtime)
 set_target_properties(lockstep_hanabi_driver PROPERTIES ENABLE_EXPORTS ON)
 
-add_test_program(lockstep_api_tests train/api_test.cpp)
+add_test_program(lockstep_api_tests unit/api/api_test.cpp)
 target_link_libraries(lockstep_api_tests PRIVATE lockstep_api)
 
 add_executable(lockstep_for_tests
-  support/allocation_counter.cpp support/probe.cpp support/test_program.cpp support/test_tasks.cpp)
+  support/allocation_counter.cpp support/probe.cpp support/test_program.cpp support/test_envs.cpp)
 target_include_directories(lockstep_for_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(lockstep_for_tests PRIVATE lockstep_commands)
 set_target_properties(lockstep_for_tests PROPERTIES ENABLE_EXPORTS ON) # so that libraries call the counting malloc

@@ -149,7 +149,7 @@ void CheckpointFolder::remove_superseded(Index step, std::optional<Index> best_s
 bool CheckpointFolder::save(const Group& world, Index step, std::optional<Index> best_step, Index keep,
                             const std::function<void(const Path&)>& write) const {
   const auto on_first_rank = [&](const std::function<void()>& work) {
-    world.together([&] {
+    world.run_or_fail_all([&] {
       if (world.is_first()) with_file_errors(fmt::format("save the checkpoint of step {}", format_count(step)), work);
     });
   };
@@ -159,7 +159,7 @@ bool CheckpointFolder::save(const Group& world, Index step, std::optional<Index>
     fs::create_directory(partial_path(step));
   });
   try {
-    world.together([&] { write(partial_path(step)); });
+    world.run_or_fail_all([&] { write(partial_path(step)); });
   } catch (const SharedError&) {
     std::error_code left_for_next_save;
     if (world.is_first()) fs::remove_all(partial_path(step), left_for_next_save);

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "checkpoint/checkpoint_list.hpp"
-#include "ranks/group.hpp"
+#include "distributed/group.hpp"
 
 namespace lockstep {
 

@@ -312,13 +312,13 @@ std::vector<StoredArray> Hdf5File::list() const {
 
 void Hdf5File::verify(const std::vector<StoredArray>& arrays) const {
   // Chunks that were never written take no disk, so a file's size does not bound the time that reading it takes.
-  constexpr double kMostElements = 1e12;
+  constexpr double kMaxElements = 1e12;
   double elements = 0;
   for (const StoredArray& array : arrays) {
     double own = 1;
     for (const Index extent : array.shape) own *= static_cast<double>(static_cast<hsize_t>(extent));
     elements += own;
-    if (elements <= kMostElements) continue;
+    if (elements <= kMaxElements) continue;
     bad_input("{}: {} claims the shape {}, and the most that a file may hold is 10^12 numbers", path_.string(),
               printable(array.name), format_shape(array.shape));
   }

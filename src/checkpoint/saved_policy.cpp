@@ -14,12 +14,12 @@ namespace {
 
 // From the declarations that training makes, so that the two cannot drift.
 std::vector<PolicyArray> declared_arrays(const PolicyDescription& description) {
-  Ledger ledger;
-  const Declarations memory(ledger);
+  MemoryLayout layout;
+  const MemoryScope memory(layout);
   const Policy policy(memory, description, {.rows = 1});
   const RunningMoments returns(memory.within("normalizers/returns"), 1);
   std::vector<PolicyArray> arrays;
-  for (const StateEntry& entry : ledger.state()) arrays.push_back({entry.name, entry.type, entry.shape});
+  for (const StateEntry& entry : layout.state()) arrays.push_back({entry.name, entry.type, entry.shape});
   return arrays;
 }
 

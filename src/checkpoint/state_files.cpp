@@ -17,7 +17,8 @@ std::string attribute_of(const GpuPath& path) { return fmt::format("gpu_{}", pat
 
 void check_version(const Hdf5File& file) { require_known_format(file.path(), file.read_attribute("format_version")); }
 
-void write_entries(Hdf5File& file, Scope scope, const StateList& state, Device& device, std::span<std::byte> staging) {
+void write_entries(Hdf5File& file, StateScope scope, const StateList& state, Device& device,
+                   std::span<std::byte> staging) {
   for (const StateEntry& entry : state) {
     if (entry.scope != scope) continue;
     file.write_array(entry.name, entry.type, entry.shape, [&](Bytes offset, Bytes count) {
@@ -45,7 +46,7 @@ Hdf5File::Sink into(const StateEntry& entry, Bytes first, Device* device) {
 void read_replicated(const Path& model, const StateList& state, Device* device, std::span<std::byte> staging) {
   const Hdf5File file(model);
   for (const StateEntry& entry : state) {
-    if (entry.scope != Scope::kReplicated) continue;
+    if (entry.scope != StateScope::kReplicated) continue;
     file.read_array(entry.name, entry.type, entry.shape, {0, entry.shape.front()}, staging, into(entry, 0, device));
   }
 }
@@ -72,7 +73,8 @@ bool read_sharded(const Path& folder, const ModelHeader& header, Range slots, co
         bad_input("{} does not belong to the {} beside it; it is from another checkpoint", path.string(), kModelFile);
       const bool replay = file.read_attribute("holds_replay") != 0;
       for (const StateEntry& entry : state) {
-        if (!(entry.scope == Scope::kSharded && sharded) && !(entry.scope == Scope::kReplay && replay)) continue;
+        if (!(entry.scope == StateScope::kSharded && sharded) && !(entry.scope == StateScope::kReplay && replay))
+          continue;
         Shape stored = entry.shape;
         stored.front() = held.count;
         file.read_array(entry.name, entry.type, stored, {first - held.first, count}, staging,
@@ -84,7 +86,7 @@ bool read_sharded(const Path& folder, const ModelHeader& header, Range slots, co
     whole =
         (read(shard_path(folder, shard), true) || (std::filesystem::exists(beside) && read(beside, false))) && whole;
   }
-  return whole || std::ranges::count(state, Scope::kReplay, &StateEntry::scope) == 0;
+  return whole || std::ranges::count(state, StateScope::kReplay, &StateEntry::scope) == 0;
 }
 
 }  // namespace
@@ -127,7 +129,7 @@ ModelHeader read_model_header(const Path& model) {
   return header;
 }
 
-StateFiles::StateFiles(const Declarations& memory)
+StateFiles::StateFiles(const MemoryScope& memory)
     : staging_(memory.pinned<std::byte>("checkpoint staging", {Hdf5File::kBlockBytes})) {}
 
 void StateFiles::write_model(const Path& folder, const ModelHeader& header, const StateList& state,
@@ -146,7 +148,7 @@ void StateFiles::write_model(const Path& folder, const ModelHeader& header, cons
   if (header.evaluation_is_due) file.write_attribute("evaluation_is_due", 1);
   file.write_text("config", header.config);
   file.write_text("policy", header.policy);
-  write_entries(file, Scope::kReplicated, state, device, staging_);
+  write_entries(file, StateScope::kReplicated, state, device, staging_);
   file.finish();
 }
 
@@ -159,8 +161,8 @@ void StateFiles::write_shard(const Path& folder, const ModelHeader& header, Inde
     file.write_attribute("first_slot", slots.first);
     file.write_attribute("slots", slots.count);
     file.write_attribute("holds_replay", replay ? 1 : 0);
-    if (sharded) write_entries(file, Scope::kSharded, state, device, staging_);
-    if (replay) write_entries(file, Scope::kReplay, state, device, staging_);
+    if (sharded) write_entries(file, StateScope::kSharded, state, device, staging_);
+    if (replay) write_entries(file, StateScope::kReplay, state, device, staging_);
     file.finish();
   };
   write(shard_path(folder, rank), true, saving == ReplaySaving::kAll);

@@ -6,7 +6,7 @@
 #include "core/files.hpp"
 #include "core/gpu_paths.hpp"
 #include "device/device.hpp"
-#include "memory/declarations.hpp"
+#include "memory/memory_layout.hpp"
 
 namespace lockstep {
 
@@ -42,7 +42,7 @@ void verify_state_files(const Path& folder, const ModelHeader& header, Range slo
 // Moves a rank's named state between its memory and the files of a checkpoint folder.
 class StateFiles {
  public:
-  explicit StateFiles(const Declarations& memory);
+  explicit StateFiles(const MemoryScope& memory);
 
   void write_model(const Path& folder, const ModelHeader& header, const StateList& state, Device& device) const;
   void write_shard(const Path& folder, const ModelHeader& header, Index rank, Range slots, const StateList& state,

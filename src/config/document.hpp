@@ -28,7 +28,7 @@ struct Setting {
 struct Document {
   static constexpr Bytes kLargestFile = kMiB;
   static constexpr Index kDeepestNesting = 32;
-  static constexpr Index kMostValues = 20'000;  // with aliases expanded
+  static constexpr Index kMaxValues = 20'000;  // with aliases expanded
 
   std::string source;
   std::vector<Setting> settings;

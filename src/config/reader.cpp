@@ -340,15 +340,15 @@ void ConfigReader::judge_unused(const Setting& setting) {
 }
 
 ResolvedConfig ConfigReader::finish() {
-  constexpr std::size_t kMostShown = 10;
+  constexpr std::size_t kMaxShown = 10;
   std::vector<std::string> value_problems = std::exchange(problems_, {});
   // Unknown keys come first: a misspelt key is often why a required one is missing.
   for (const Setting& setting : document_.settings) {
-    if (!used_.contains(setting.key) && problems_.size() <= kMostShown) judge_unused(setting);
+    if (!used_.contains(setting.key) && problems_.size() <= kMaxShown) judge_unused(setting);
   }
   problems_.insert(problems_.end(), value_problems.begin(), value_problems.end());
-  if (problems_.size() > kMostShown) {
-    problems_.resize(kMostShown);
+  if (problems_.size() > kMaxShown) {
+    problems_.resize(kMaxShown);
     problems_.emplace_back("and more");
   }
   if (has_problems()) bad_input("{}", fmt::join(problems_, "\n"));

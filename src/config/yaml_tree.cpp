@@ -98,9 +98,9 @@ class TreeBuilder final : public YAML::EventHandler {
     parent.depth = std::max(parent.depth, node->depth + 1);
     parent.expanded_values += node->expanded_values;
     parent.expanded_bytes += node->expanded_bytes;
-    if (parent.expanded_values > Document::kMostValues || parent.expanded_bytes > 2 * Document::kLargestFile) {
+    if (parent.expanded_values > Document::kMaxValues || parent.expanded_bytes > 2 * Document::kLargestFile) {
       bad_input("{}:{}: with its aliases expanded the config holds more than {} values or 2 MiB", source_, node->line,
-                Document::kMostValues);
+                Document::kMaxValues);
     }
   }
 
@@ -118,7 +118,7 @@ void refuse_bracket_floods(std::string_view text, const std::string& source) {
   for (const char character : text) {
     line += character == '\n' ? 1 : 0;
     if (character == ']' || character == '}') depth = std::max<Index>(depth - 1, 0);
-    if ((character == '[' || character == '{') && ++depth > Document::kMostValues) refuse_nesting(source, line);
+    if ((character == '[' || character == '{') && ++depth > Document::kMaxValues) refuse_nesting(source, line);
   }
 }
 
@@ -147,9 +147,9 @@ std::shared_ptr<YamlNode> parse_yaml(std::string_view text, const std::string& s
   try {
     YAML::Parser parser(stream);
     // A stray comma makes the parser report empty documents without end.
-    constexpr int kMostDocuments = 100;
+    constexpr int kMaxDocuments = 100;
     for (int documents = 0; parser.HandleNextDocument(builder); ++documents) {
-      if (documents == kMostDocuments) bad_input("{}: not valid YAML: a config is one document", source);
+      if (documents == kMaxDocuments) bad_input("{}: not valid YAML: a config is one document", source);
     }
   } catch (const YAML::Exception& error) {
     refuse_syntax(lines, error, source);

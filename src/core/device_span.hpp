@@ -50,7 +50,7 @@ class DeviceSpan {
  private:
   template <class>
   friend class DeviceSpan;
-  friend class Ledger;
+  friend class MemoryLayout;
 
   LOCKSTEP_HOST_DEVICE DeviceSpan(T* data, Index size) : data_(data), size_(size) {}
 

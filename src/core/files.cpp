@@ -49,13 +49,13 @@ void File::sync() {
     fail("cannot write {} to disk: {}", path_.string(), explain_file_error(errno));
 }
 
-std::optional<std::string> read_file(const Path& path, Bytes most) {
+std::optional<std::string> read_file(const Path& path, Bytes maximum) {
   const std::unique_ptr<std::FILE, CloseStream> stream(std::fopen(path.c_str(), "re"));
   if (!stream) return std::nullopt;
   std::string text;
   std::array<char, 4096> block{};
-  while (std::ssize(text) < most) {
-    const auto wanted = std::min<std::size_t>(block.size(), most - std::ssize(text));
+  while (std::ssize(text) < maximum) {
+    const auto wanted = std::min<std::size_t>(block.size(), maximum - std::ssize(text));
     const std::size_t got = std::fread(block.data(), 1, wanted, stream.get());
     text.append(block.data(), got);
     if (got < wanted) break;

@@ -28,8 +28,8 @@ class File {
   int descriptor_;
 };
 
-// At most `most` bytes from the start of a file or pipe. Empty, with errno set, if it cannot be read.
-std::optional<std::string> read_file(const Path& path, Bytes most = 16 * kMiB);
+// At most `maximum` bytes from the start of a file or pipe. Empty, with errno set, if it cannot be read.
+std::optional<std::string> read_file(const Path& path, Bytes maximum = 16 * kMiB);
 
 // Readers, and a machine that loses power, see the old content or the new and never a part.
 void replace_file(const Path& path, std::string_view text);

@@ -12,7 +12,7 @@
 
 namespace lockstep {
 
-float Delivery::of(float number, Index column) const {
+float ActionDecoding::of(float number, Index column) const {
   const float stretched =
       low.empty() ? number
                   : std::clamp(std::lerp(low[column], high[column], (number + 1) / 2), low[column], high[column]);
@@ -24,9 +24,9 @@ float open_if_largest(float bound) {
   return std::abs(bound) < kLargest ? bound : std::copysign(INFINITY, bound);
 }
 
-bool ActionHead::operator==(const ActionHead& other) const {
-  const auto rest = [](const ActionHead& head) {
-    return std::tie(head.name, head.kind, head.size, head.masked, head.used_by, head.grid, head.delivery);
+bool ActionSpec::operator==(const ActionSpec& other) const {
+  const auto rest = [](const ActionSpec& head) {
+    return std::tie(head.name, head.kind, head.size, head.masked, head.used_by, head.grid, head.decoding);
   };
   return rest(*this) == rest(other) && std::ranges::equal(low, other.low, {}, open_if_largest, open_if_largest) &&
          std::ranges::equal(high, other.high, {}, open_if_largest, open_if_largest);
@@ -61,20 +61,20 @@ Bytes Spaces::record_bytes() const {
 
 Index Spaces::action_width() const {
   Index width = 0;
-  for (const ActionHead& head : actions) width += head.width();
+  for (const ActionSpec& head : actions) width += head.width();
   return width;
 }
 
 Index Spaces::continuous_width() const {
   Index width = 0;
-  for (const ActionHead& head : actions) width += head.kind == ActionHead::Kind::kContinuous ? head.size : 0;
+  for (const ActionSpec& head : actions) width += head.kind == ActionSpec::Kind::kContinuous ? head.size : 0;
   return width;
 }
 
 void Spaces::clip_to_bounds(std::span<float> action_rows) const {
   const Index width = action_width();
   Index column = 0;
-  for (const ActionHead& head : actions) {
+  for (const ActionSpec& head : actions) {
     for (Index i = 0; i < std::ssize(head.low); ++i) {
       for (Index at = column + i; at < std::ssize(action_rows); at += width) {
         action_rows[at] = std::clamp(action_rows[at], head.low[i], head.high[i]);
@@ -104,15 +104,15 @@ void Spaces::check() const {
                 std::ranges::min(entry.plane_classes) >= 0,
             entry.name, "needs three dimensions, and a class count for each plane");
   }
-  const ActionHead& function = actions.front();
-  for (const ActionHead& head : actions) {
-    const bool discrete = head.kind == ActionHead::Kind::kDiscrete;
+  const ActionSpec& function = actions.front();
+  for (const ActionSpec& head : actions) {
+    const bool discrete = head.kind == ActionSpec::Kind::kDiscrete;
     require(std::ssize(head.low) == (discrete ? 0 : head.size) && head.high.size() == head.low.size(), head.name,
             "has the wrong number of bounds");
-    const Delivery& delivery = head.delivery;
-    require(delivery.low.size() == delivery.high.size() &&
-                (delivery.low.empty() || delivery.low.size() == head.low.size()) &&
-                std::ranges::equal(delivery.low, delivery.high, std::less_equal()),
+    const ActionDecoding& decoding = head.decoding;
+    require(decoding.low.size() == decoding.high.size() &&
+                (decoding.low.empty() || decoding.low.size() == head.low.size()) &&
+                std::ranges::equal(decoding.low, decoding.high, std::less_equal()),
             head.name, "is stretched to bounds that do not fit it");
     for (const Index option : head.used_by) {
       require(discrete && &head != &function && function.kind == head.kind && option >= 0 && option < function.size,
@@ -132,8 +132,8 @@ std::string Spaces::describe() const {
     text += fmt::format(" {} {}{},", entry.name, dtype_name(entry.type), format_shape(entry.shape));
   }
   text += " acts with";
-  for (const ActionHead& head : actions) {
-    const bool discrete = head.kind == ActionHead::Kind::kDiscrete;
+  for (const ActionSpec& head : actions) {
+    const bool discrete = head.kind == ActionSpec::Kind::kDiscrete;
     text += fmt::format(" {} {}{}[{}],", head.name, head.masked ? "masked " : "", discrete ? "discrete" : "continuous",
                         head.size);
   }

@@ -21,7 +21,7 @@ struct OneHot {
 };
 
 // How a head's numbers become the environment's own, which the environment's side does in training.
-struct Delivery {
+struct ActionDecoding {
   Index first_option = 0;
   // What -1 and 1 stand for; empty if they are not stretched.
   std::vector<float> low = {};
@@ -29,7 +29,7 @@ struct Delivery {
   bool rounded = false;
 
   float of(float number, Index column) const;
-  bool operator==(const Delivery&) const = default;
+  bool operator==(const ActionDecoding&) const = default;
 };
 
 struct ObservationEntry {
@@ -47,7 +47,7 @@ struct ObservationEntry {
 };
 
 // One choice among `size` options, or `size` real numbers within bounds.
-struct ActionHead {
+struct ActionSpec {
   enum class Kind { kDiscrete, kContinuous };
 
   std::string name;
@@ -60,11 +60,11 @@ struct ActionHead {
   std::vector<Index> used_by = {};
   // The entry of feature planes whose cells are its options, row by row. Empty for a head that is not spatial.
   std::string grid = {};
-  Delivery delivery = {};
+  ActionDecoding decoding = {};
 
   Index width() const { return kind == Kind::kDiscrete ? 1 : size; }
   // Bounds are compared as open_if_largest() leaves them, since a stored policy may have them as they were declared.
-  bool operator==(const ActionHead& other) const;
+  bool operator==(const ActionSpec& other) const;
 };
 
 // Environments write the largest float, or its usual rounding, for no bound. That becomes infinite.
@@ -77,7 +77,7 @@ float open_if_largest(float bound);
 // floats: the heads in order, a discrete one as the index of its option.
 struct Spaces {
   std::vector<ObservationEntry> observations;
-  std::vector<ActionHead> actions;
+  std::vector<ActionSpec> actions;
   Index players = 1;
 
   Index find_entry(std::string_view name) const;  // -1 for none

@@ -10,7 +10,7 @@
 
 namespace lockstep {
 
-enum class Scope {
+enum class StateScope {
   kReplicated,  // the same bits on every rank
   kSharded,     // the first dimension runs over this rank's slots
   kReplay,      // sharded too, and so large that a checkpoint may leave it out; all zeros is an empty replay
@@ -22,7 +22,7 @@ enum class ReplaySaving { kNone, kAll, kNewest };
 // One named array that a run needs in order to continue. It lives in `host` or in `device`.
 struct StateEntry {
   std::string name;
-  Scope scope = Scope::kReplicated;
+  StateScope scope = StateScope::kReplicated;
   DType type = DType::kFloat32;
   Shape shape;
   std::span<std::byte> host = {};

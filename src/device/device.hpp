@@ -8,22 +8,22 @@
 #include "core/device_span.hpp"
 #include "core/error.hpp"
 #include "device/convolution.hpp"
-#include "device/recurrence.hpp"
+#include "device/lstm_call.hpp"
 #include "kernels/kernel.hpp"
 
 namespace lockstep {
 
 // Holds something of a device's, and gives it back when destroyed. It must not outlive the device.
-using Lease = std::shared_ptr<void>;
+using DeviceResource = std::shared_ptr<void>;
 
 struct DeviceMemory {
-  std::span<std::byte> addresses;  // for a Ledger to carve; not to be touched by the host
-  Lease lease;
+  std::span<std::byte> addresses;  // for a MemoryLayout to carve; not to be touched by the host
+  DeviceResource resource;
 };
 
 // output[rows, columns] = left[rows, depth] x right[depth, columns], all row-major and dense. A transposed operand is
 // stored the other way round.
-struct Product {
+struct Gemm {
   DeviceSpan<float> output;
   DeviceSpan<const float> left;
   DeviceSpan<const float> right;
@@ -50,13 +50,13 @@ class Device {
   // Zeroed.
   virtual DeviceMemory allocate(Bytes bytes) = 0;
   // Makes host memory fit for copies that do not block.
-  virtual Lease pin(std::span<std::byte> host) = 0;
+  virtual DeviceResource pin(std::span<std::byte> host) = 0;
   virtual void launch(const Kernel& kernel) = 0;
   virtual void synchronize() = 0;
 
   // Keeps what `work` queues, without running it, so that replay() can queue it all as one. `work` must not wait.
-  virtual Lease record(const std::function<void()>& /*work*/) { fail("this device cannot record its work"); }
-  virtual void replay(const Lease& /*recording*/) { fail("this device cannot replay work"); }
+  virtual DeviceResource capture(const std::function<void()>& /*work*/) { fail("this device cannot record its work"); }
+  virtual void launch_graph(const DeviceResource& /*graph*/) { fail("this device cannot replay work"); }
 
   // values[row, column] = f(values[row, column] + bias[column])
   void activate(DeviceSpan<float> values, DeviceSpan<const float> bias, Activation activation) {
@@ -70,17 +70,16 @@ class Device {
     });
   }
 
-  void multiply(const Product& product) {
-    if (product.output.size() < product.rows * product.columns || product.left.size() < product.rows * product.depth ||
-        product.right.size() < product.depth * product.columns ||
-        (!product.bias.empty() && product.bias.size() != product.columns) ||
-        (!product.activated.empty() && product.activated.size() < product.rows * product.columns)) {
-      fail("internal error: a {} x {} x {} product overruns its buffers", product.rows, product.columns, product.depth);
+  void multiply(const Gemm& gemm) {
+    if (gemm.output.size() < gemm.rows * gemm.columns || gemm.left.size() < gemm.rows * gemm.depth ||
+        gemm.right.size() < gemm.depth * gemm.columns || (!gemm.bias.empty() && gemm.bias.size() != gemm.columns) ||
+        (!gemm.activated.empty() && gemm.activated.size() < gemm.rows * gemm.columns)) {
+      fail("internal error: a {} x {} x {} product overruns its buffers", gemm.rows, gemm.columns, gemm.depth);
     }
-    if (multiply_checked(product)) return;
-    const DeviceSpan<float> output = product.output.subspan(0, product.rows * product.columns);
-    if (!product.bias.empty()) activate(output, product.bias, product.activation);
-    if (!product.activated.empty()) deactivate(output, product.activated, product.activation);
+    if (multiply_checked(gemm)) return;
+    const DeviceSpan<float> output = gemm.output.subspan(0, gemm.rows * gemm.columns);
+    if (!gemm.bias.empty()) activate(output, gemm.bias, gemm.activation);
+    if (!gemm.activated.empty()) deactivate(output, gemm.activated, gemm.activation);
   }
 
   void convolve(const Convolution& convolution) {
@@ -88,9 +87,9 @@ class Device {
     convolve_checked(convolution);
   }
 
-  void recur(const Recurrence& recurrence) {
-    if (!recurrence.is_within_buffers()) fail("internal error: an LSTM of {} overruns its buffers", recurrence.width);
-    recur_checked(recurrence);
+  void run_lstm(const LstmCall& call) {
+    if (!call.is_within_buffers()) fail("internal error: an LSTM of {} overruns its buffers", call.width);
+    run_lstm_checked(call);
   }
 
   template <class T, class Host>
@@ -116,9 +115,9 @@ class Device {
   }
 
   // Returns whether it has dealt with the bias and the activation too.
-  virtual bool multiply_checked(const Product& product) = 0;
+  virtual bool multiply_checked(const Gemm& gemm) = 0;
   virtual void convolve_checked(const Convolution& convolution) = 0;
-  virtual void recur_checked(const Recurrence& recurrence) = 0;
+  virtual void run_lstm_checked(const LstmCall& call) = 0;
   virtual void upload_bytes(DeviceSpan<std::byte> target, std::span<const std::byte> source) = 0;
   virtual void download_bytes(std::span<std::byte> target, DeviceSpan<const std::byte> source) = 0;
 };

@@ -27,13 +27,13 @@ struct GpuMethods {
 
 class Gpu : public Device {
  public:
-  static constexpr Bytes kProductWorkspace = 32 * kMiB;
+  static constexpr Bytes kGemmWorkspace = 32 * kMiB;
 
   virtual void set_methods(const GpuMethods& methods) = 0;
   // Work that cuDNN declines takes the plain path. Returns what first did so since the last call, if anything.
   virtual std::string take_fallback() = 0;
   // What cuDNN needs for this pass, of which only the shapes and the workspace's address are read.
-  virtual LstmSpaces lstm_spaces(const Recurrence& shapes) = 0;
+  virtual LstmSpaces lstm_spaces(const LstmCall& shapes) = 0;
   // pin() leaves memory pageable if the driver refuses it. Returns why, if that has happened.
   virtual std::string pinning_failure() const = 0;
   // Makes all host memory pageable, from now on too. No graph that copies may be launched after it.

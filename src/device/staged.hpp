@@ -1,7 +1,7 @@
 #pragma once
 
 #include "device/device.hpp"
-#include "memory/declarations.hpp"
+#include "memory/memory_layout.hpp"
 
 namespace lockstep {
 
@@ -9,7 +9,7 @@ namespace lockstep {
 template <class T>
 struct Staged {
   Staged() = default;
-  Staged(const Declarations& memory, const std::string& name, const Shape& shape)
+  Staged(const MemoryScope& memory, const std::string& name, const Shape& shape)
       : host(memory.pinned<T>(name, shape)), device(memory.device<T>(name, shape)) {}
 
   void upload(Device& to, Index count) const { to.upload(device.subspan(0, count), host.first(count)); }

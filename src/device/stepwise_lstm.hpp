@@ -10,7 +10,7 @@ namespace lockstep {
 // It is all in this header because the CUDA module, which does not link the runtime, uses it too.
 class StepwiseLstm {
  public:
-  StepwiseLstm(Device& device, const Recurrence& job)
+  StepwiseLstm(Device& device, const LstmCall& job)
       : device_(device),
         job_(job),
         rows_(job.sequences.rows),
@@ -19,7 +19,7 @@ class StepwiseLstm {
         cells_(job.kept.subspan(4 * rows_ * width_, rows_ * width_)),
         spare_(job.kept.subspan(5 * rows_ * width_, 3 * rows_ * width_)) {}
 
-  void run() const { job_.pass == Recurrence::Pass::kBackward ? backward() : forward(); }
+  void run() const { job_.pass == LstmCall::Pass::kBackward ? backward() : forward(); }
 
  private:
   // How many sequences have this step.
@@ -52,7 +52,7 @@ class StepwiseLstm {
       hidden = kernel.hidden;
       cell = kernel.cell;
       first += count;
-      if (const Index going_on = running(step + 1); job_.pass == Recurrence::Pass::kInfer && going_on < count) {
+      if (const Index going_on = running(step + 1); job_.pass == LstmCall::Pass::kInfer && going_on < count) {
         device_.launch(Copy{rows_of(job_.last_cell, going_on, count - going_on), cell.from(going_on * width_)});
       }
     }
@@ -91,7 +91,7 @@ class StepwiseLstm {
   }
 
   Device& device_;
-  const Recurrence& job_;
+  const LstmCall& job_;
   Index rows_;
   Index width_;
   DeviceSpan<float> gates_;

@@ -27,17 +27,17 @@ void play_alike(TrialBatch& whole, TrialBatch& other, Range shared, Index steps,
   }
 }
 
-std::string check_outputs(const Task& task, Index steps) {
-  TrialBatch batch(task, kSlots);
+std::string check_outputs(const EnvSpec& env_spec, Index steps) {
+  TrialBatch batch(env_spec, kSlots);
   batch.reset(kSeed);
   for (Index step = 0; step < steps; ++step) batch.step();
   return batch.endings() > 0 ? fmt::format("{} ended", counted(batch.endings(), "episode"))
                              : "no episode ended; try more --steps";
 }
 
-std::string check_seeds(const Task& task, Index steps) {
-  TrialBatch fresh(task, kSlots);
-  TrialBatch used(task, kSlots);
+std::string check_seeds(const EnvSpec& env_spec, Index steps) {
+  TrialBatch fresh(env_spec, kSlots);
+  TrialBatch used(env_spec, kSlots);
   used.reset(kSeed + 1);
   for (Index step = 0; step < divide_up(steps, 3); ++step) used.step();
   fresh.reset(kSeed);
@@ -46,32 +46,32 @@ std::string check_seeds(const Task& task, Index steps) {
   return "";
 }
 
-std::string check_independence(const Task& task, Index steps) {
-  TrialBatch whole(task, kSlots, 2);
-  TrialBatch part(task, kLastTwo);
+std::string check_independence(const EnvSpec& env_spec, Index steps) {
+  TrialBatch whole(env_spec, kSlots, 2);
+  TrialBatch part(env_spec, kLastTwo);
   whole.reset(kSeed);
   part.reset(kSeed);
   play_alike(whole, part, kLastTwo, steps, 2);
   return "";
 }
 
-std::string check_state(const Task& task, Index steps) {
-  TrialBatch whole(task, kSlots);
+std::string check_state(const EnvSpec& env_spec, Index steps) {
+  TrialBatch whole(env_spec, kSlots);
   whole.reset(kSeed);
   for (Index step = 0; step < divide_up(steps, 3); ++step) whole.step();
-  TrialBatch restored(task, kLastTwo);
+  TrialBatch restored(env_spec, kLastTwo);
   restored.resume_from(whole, kSeed);
   play_alike(whole, restored, kLastTwo, steps);
   return "";
 }
 
-std::string check_frames(const Task& task, Index steps) {
-  TrialBatch drawn(task, kSlots);
-  TrialBatch unseen(task, kSlots);
+std::string check_frames(const EnvSpec& env_spec, Index steps) {
+  TrialBatch drawn(env_spec, kSlots);
+  TrialBatch unseen(env_spec, kSlots);
   drawn.reset(kSeed);
   unseen.reset(kSeed);
   // Drawn over two backgrounds, each with a margin after it.
-  const Index size = element_count(task.frame_shape());
+  const Index size = element_count(env_spec.frame_shape());
   std::vector<std::uint8_t> dark(2 * size, 0);
   std::vector<std::uint8_t> light(2 * size, 0xFF);
   drawn.environment().render(0, std::span(dark).first(size));
@@ -84,7 +84,7 @@ std::string check_frames(const Task& task, Index steps) {
 }
 
 // The rows of an episode as the actors had them, each step's players together.
-struct Transcript {
+struct ObservedEpisode {
   std::vector<std::byte> observations;
   std::vector<float> actions;
   std::vector<float> rewards;
@@ -97,18 +97,19 @@ void append_slot(std::vector<T>& rows, std::span<T> batch, Index slot) {
 }
 
 // Expands into every other row, last step first, and wants the rows between left alone.
-void check_expansion(const Task& task, std::span<const std::byte> record, const Transcript& played, Range players) {
-  const Spaces& spaces = task.spaces();
+void check_expansion(const EnvSpec& env_spec, std::span<const std::byte> record, const ObservedEpisode& played,
+                     Range players) {
+  const Spaces& spaces = env_spec.spaces();
   const Index steps = std::ssize(played.rewards) / spaces.players;
-  const Index room = 2 * steps * players.count;
+  const Index limits = 2 * steps * players.count;
   std::vector<Index> rows(steps);
-  for (Index step = 0; step < steps; ++step) rows[step] = room - (2 * step + 1) * players.count;
-  const Transcript blank{std::vector(room * spaces.record_bytes(), std::byte{0xFF}),
-                         std::vector(room * spaces.action_width(), NAN), std::vector(room, NAN)};
-  Transcript expanded = blank;
-  task.compact_records()->expand(record, {players, rows, expanded.observations, expanded.actions, expanded.rewards});
-  const auto compare = [&](const char* what, auto Transcript::*part, Index width) {
-    const auto row_of = [&](const Transcript& transcript, Index row) {
+  for (Index step = 0; step < steps; ++step) rows[step] = limits - (2 * step + 1) * players.count;
+  const ObservedEpisode blank{std::vector(limits * spaces.record_bytes(), std::byte{0xFF}),
+                              std::vector(limits * spaces.action_width(), NAN), std::vector(limits, NAN)};
+  ObservedEpisode expanded = blank;
+  env_spec.episode_codec()->expand(record, {players, rows, expanded.observations, expanded.actions, expanded.rewards});
+  const auto compare = [&](const char* what, auto ObservedEpisode::*part, Index width) {
+    const auto row_of = [&](const ObservedEpisode& transcript, Index row) {
       return std::as_bytes(std::span(transcript.*part).subspan(row * width, width));
     };
     for (Index step = 0; step < steps; ++step) {
@@ -121,32 +122,33 @@ void check_expansion(const Task& task, std::span<const std::byte> record, const 
       }
     }
   };
-  compare("observation", &Transcript::observations, spaces.record_bytes());
-  compare("action", &Transcript::actions, spaces.action_width());
-  compare("reward", &Transcript::rewards, 1);
+  compare("observation", &ObservedEpisode::observations, spaces.record_bytes());
+  compare("action", &ObservedEpisode::actions, spaces.action_width());
+  compare("reward", &ObservedEpisode::rewards, 1);
 }
 
-void check_record(const Task& task, TrialBatch& batch, Index slot, const Transcript& played) {
-  const CompactRecords& records = *task.compact_records();
-  const Index players = task.spaces().players;
+void check_record(const EnvSpec& env_spec, TrialBatch& batch, Index slot, const ObservedEpisode& played) {
+  const EpisodeCodec& records = *env_spec.episode_codec();
+  const Index players = env_spec.spaces().players;
   const Index steps = std::ssize(played.rewards) / players;
   if (batch.buffers().terminated[slot] == 0) fail("an episode of slot {} was cut off and did not terminate", slot);
   if (steps > records.longest_episode())
     fail("an episode took {} steps, and the longest should take {}", steps, records.longest_episode());
   std::vector record(records.record_bytes(), std::byte{0xFF});
-  batch.environment().write_record(slot, record);
+  batch.environment().encode_episode(slot, record);
   if (records.length(record) != steps)
     fail("the record of an episode of {} has length {}", counted(steps, "step"), records.length(record));
-  check_expansion(task, record, played, {0, players});
-  for (Index player = 0; players > 1 && player < players; ++player) check_expansion(task, record, played, {player, 1});
+  check_expansion(env_spec, record, played, {0, players});
+  for (Index player = 0; players > 1 && player < players; ++player)
+    check_expansion(env_spec, record, played, {player, 1});
 }
 
-std::string check_records(const Task& task, Index steps) {
-  const CompactRecords& records = *task.compact_records();
+std::string check_records(const EnvSpec& env_spec, Index steps) {
+  const EpisodeCodec& records = *env_spec.episode_codec();
   if (records.length(std::vector<std::byte>(records.record_bytes())) != 0) fail("a record of zeros is not empty");
-  TrialBatch batch(task, kSlots);
+  TrialBatch batch(env_spec, kSlots);
   batch.reset(kSeed);
-  std::vector<Transcript> played(kSlots.count);
+  std::vector<ObservedEpisode> played(kSlots.count);
   for (Index step = 0; step < steps; ++step) {
     for (Index slot = 0; slot < kSlots.count; ++slot)
       append_slot(played[slot].observations, batch.buffers().observations, slot);
@@ -154,7 +156,7 @@ std::string check_records(const Task& task, Index steps) {
     for (Index slot = 0; slot < kSlots.count; ++slot) {
       append_slot(played[slot].actions, batch.buffers().actions, slot);
       append_slot(played[slot].rewards, batch.buffers().rewards, slot);
-      if (batch.ended(slot)) check_record(task, batch, slot, std::exchange(played[slot], {}));
+      if (batch.ended(slot)) check_record(env_spec, batch, slot, std::exchange(played[slot], {}));
     }
   }
   return fmt::format("{} of {} bytes", counted(batch.endings(), "record"), records.record_bytes());
@@ -162,24 +164,24 @@ std::string check_records(const Task& task, Index steps) {
 
 }  // namespace
 
-std::vector<Verdict> check_conformance(const Task& task, Index steps) {
-  std::vector<Verdict> verdicts;
-  const auto judge = [&](const char* rule, bool offered, std::string (*check)(const Task&, Index)) {
+std::vector<CheckResult> check_conformance(const EnvSpec& env_spec, Index steps) {
+  std::vector<CheckResult> results;
+  const auto judge = [&](const char* rule, bool offered, std::string (*check)(const EnvSpec&, Index)) {
     try {
-      verdicts.push_back(
-          {rule, offered ? Verdict::Kind::kPassed : Verdict::Kind::kNotOffered, offered ? check(task, steps) : ""});
+      results.push_back({rule, offered ? CheckResult::Kind::kPassed : CheckResult::Kind::kNotOffered,
+                         offered ? check(env_spec, steps) : ""});
     } catch (const Error& error) {
-      verdicts.push_back({rule, Verdict::Kind::kFailed, error.what()});
+      results.push_back({rule, CheckResult::Kind::kFailed, error.what()});
     }
   };
   judge("every output is written and in range", true, check_outputs);
-  if (verdicts.back().kind == Verdict::Kind::kFailed) return verdicts;  // the rest would only say so again
+  if (results.back().kind == CheckResult::Kind::kFailed) return results;  // the rest would only say so again
   judge("the same seeds give the same episodes", true, check_seeds);
   judge("a slot does not depend on its batch", true, check_independence);
-  judge("a saved slot goes on exactly", task.resumes_episodes(), check_state);
-  judge("rendering fills the frame and changes nothing", !task.frame_shape().empty(), check_frames);
-  judge("a compact record gives back its episode", task.compact_records() != nullptr, check_records);
-  return verdicts;
+  judge("a saved slot goes on exactly", env_spec.resumes_episodes(), check_state);
+  judge("rendering fills the frame and changes nothing", !env_spec.frame_shape().empty(), check_frames);
+  judge("a compact record gives back its episode", env_spec.episode_codec() != nullptr, check_records);
+  return results;
 }
 
 }  // namespace lockstep

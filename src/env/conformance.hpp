@@ -7,7 +7,7 @@
 
 namespace lockstep {
 
-struct Verdict {
+struct CheckResult {
   enum class Kind { kPassed, kFailed, kNotOffered };
 
   std::string rule;
@@ -16,6 +16,6 @@ struct Verdict {
 };
 
 // Plays a few slots at random for `steps` steps, several times over, and holds them to the rules of the interface.
-std::vector<Verdict> check_conformance(const Task& task, Index steps);
+std::vector<CheckResult> check_conformance(const EnvSpec& env_spec, Index steps);
 
 }  // namespace lockstep

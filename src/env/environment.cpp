@@ -8,7 +8,7 @@
 
 namespace lockstep {
 
-StepBuffers StepBuffers::declare(const Declarations& memory, const Spaces& spaces, Index slots) {
+StepBuffers StepBuffers::declare(const MemoryScope& memory, const Spaces& spaces, Index slots) {
   return {.actions = memory.pinned<float>("actions", {slots, spaces.players, spaces.action_width()}),
           .greedy_actions = memory.host<float>("greedy_actions", {slots, spaces.players, spaces.action_width()}),
           .observations = memory.pinned<std::byte>("observations", {slots, spaces.players, spaces.record_bytes()}),
@@ -21,9 +21,9 @@ StepBuffers StepBuffers::declare(const Declarations& memory, const Spaces& space
           .succeeded = memory.host<std::uint8_t>("succeeded", {slots})};
 }
 
-std::vector<std::string> Task::notes() const {
+std::vector<std::string> EnvSpec::notes() const {
   std::vector<std::string> lines;
-  if (std::ranges::any_of(spaces().actions, &ActionHead::masked))
+  if (std::ranges::any_of(spaces().actions, &ActionSpec::masked))
     lines.emplace_back("The action mask is the environment's own.");
   if (has_goals()) {
     lines.push_back(fmt::format("Goals: {}. Relabelled steps get the environment's rewards, and {}.",

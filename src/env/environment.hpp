@@ -10,7 +10,7 @@
 #include "core/random.hpp"
 #include "core/spaces.hpp"
 #include "core/thread_pool.hpp"
-#include "memory/declarations.hpp"
+#include "memory/memory_layout.hpp"
 
 namespace lockstep {
 
@@ -32,7 +32,7 @@ struct StepBuffers {
   std::span<std::uint8_t> game_goes_on;  // only a life was lost: learning sees an ending, and the score runs on
   std::span<std::uint8_t> succeeded;
 
-  static StepBuffers declare(const Declarations& memory, const Spaces& spaces, Index slots);
+  static StepBuffers declare(const MemoryScope& memory, const Spaces& spaces, Index slots);
 };
 
 // Slot i of a batch draws its episodes from (seed, purpose, first_slot + i), whichever rank holds it.
@@ -43,7 +43,7 @@ struct EpisodeKeys {
 };
 
 // What a rank can lend to environments that run in processes of their own.
-struct Lodging {
+struct EnvResources {
   Index rank = 0;
   Index threads = 1;
   std::string gpu = {};  // the UUID of the rank's, if it has one
@@ -73,9 +73,9 @@ struct Expansion {
 };
 
 // For a task whose episodes always terminate, and can be played again from a few bytes.
-class CompactRecords {
+class EpisodeCodec {
  public:
-  virtual ~CompactRecords() = default;
+  virtual ~EpisodeCodec() = default;
 
   virtual Bytes record_bytes() const = 0;
   virtual Index longest_episode() const = 0;
@@ -97,7 +97,7 @@ class Environment {
   virtual void resume(const EpisodeKeys& keys) = 0;
 
   // Brings the state that the environment declared up to date, before it is saved.
-  virtual void record_state() {}
+  virtual void prepare_to_save() {}
 
   // Starts a step of these slots from their rows of `actions`. Other slots may be sent before they are received.
   virtual void send(Range slots) = 0;
@@ -117,16 +117,16 @@ class Environment {
   virtual void terminate_goals(std::span<const float> /*achieved*/, std::span<const float> /*desired*/,
                                std::span<std::uint8_t> /*terminated*/) {}
 
-  // Only for tasks that have compact_records(): that of the episode that the slot's last step ended.
-  virtual void write_record(Index /*slot*/, std::span<std::byte> /*record*/) const {}
+  // Only for tasks that have episode_codec(): that of the episode that the slot's last step ended.
+  virtual void encode_episode(Index /*slot*/, std::span<std::byte> /*record*/) const {}
   // The resident memory of the processes that it has started. Does not allocate.
   virtual Bytes process_bytes() const { return 0; }
 };
 
 // A kind of environment with its options: enough to plan a run, and to make batches of it.
-class Task {
+class EnvSpec {
  public:
-  virtual ~Task() = default;
+  virtual ~EnvSpec() = default;
 
   virtual const Spaces& spaces() const = 0;
   // How many threads a batch of this size can keep busy.
@@ -152,13 +152,13 @@ class Task {
   virtual std::optional<ValueRange> value_range(Index /*entry*/) const { return std::nullopt; }
   // Short lines for the user on what was inferred of the environment, such as where its mask comes from.
   virtual std::vector<std::string> notes() const;
-  virtual const CompactRecords* compact_records() const { return nullptr; }
+  virtual const EpisodeCodec* episode_codec() const { return nullptr; }
   // [height, width, 3] of the RGB frames that it can draw; empty if it cannot.
   virtual Shape frame_shape() const { return {}; }
   // Memory that is needed once, however many batches there are.
-  virtual void declare_common(const Declarations& /*memory*/) const {}
-  virtual std::unique_ptr<Environment> make(const Declarations& memory, Range slots, const StepBuffers& buffers,
-                                            const Lodging& lodging) const = 0;
+  virtual void declare_common(const MemoryScope& /*memory*/) const {}
+  virtual std::unique_ptr<Environment> make(const MemoryScope& memory, Range slots, const StepBuffers& buffers,
+                                            const EnvResources& resources) const = 0;
 };
 
 }  // namespace lockstep

@@ -9,12 +9,12 @@
 namespace lockstep {
 
 // Reads the task's own keys under env.options.
-using TaskReader = std::function<std::shared_ptr<const Task>(ConfigReader&)>;
+using EnvSpecReader = std::function<std::shared_ptr<const EnvSpec>(ConfigReader&)>;
 
 // Makes a task that is linked into the program available as an env.id.
-void register_task(const std::string& id, TaskReader reader);
+void register_env(const std::string& id, EnvSpecReader reader);
 
-struct TaskReading {
+struct EnvReadOptions {
   double stall_timeout_seconds = 0;
   bool examine = true;  // whether a process may be started to learn the task's spaces
   bool frames = false;  // whether it is to render, which costs some environments time even when they are not asked to
@@ -22,6 +22,6 @@ struct TaskReading {
 
 // Reads the env section except env.count. Null if `config` has noted a problem that leaves the task unknown, or if it
 // would have had to be examined.
-std::shared_ptr<const Task> read_task(ConfigReader& config, const TaskReading& reading);
+std::shared_ptr<const EnvSpec> read_env_spec(ConfigReader& config, const EnvReadOptions& reading);
 
 }  // namespace lockstep

@@ -13,20 +13,20 @@ constexpr std::byte kMaskBlot{0xA5};  // a mask may well say 0xFF for legal
 
 }  // namespace
 
-TrialBatch::TrialBatch(const Task& task, Range slots, Index threads)
-    : spaces_(task.spaces()), slots_(slots), threads_(threads) {
-  Ledger measured;
-  declare(Declarations(measured), task, threads);
+TrialBatch::TrialBatch(const EnvSpec& env_spec, Range slots, Index threads)
+    : spaces_(env_spec.spaces()), slots_(slots), threads_(threads) {
+  MemoryLayout measured;
+  declare(MemoryScope(measured), env_spec, threads);
   pages_.emplace(measured.total(Place::kHost) + measured.total(Place::kPinned));
-  ledger_ = Ledger(
+  layout_ = MemoryLayout(
       {pages_->bytes().first(measured.total(Place::kHost)), pages_->bytes().last(measured.total(Place::kPinned)), {}});
-  declare(Declarations(ledger_), task, threads);
+  declare(MemoryScope(layout_), env_spec, threads);
   environment_->open(threads_);
 }
 
-void TrialBatch::declare(const Declarations& memory, const Task& task, Index threads) {
+void TrialBatch::declare(const MemoryScope& memory, const EnvSpec& env_spec, Index threads) {
   buffers_ = StepBuffers::declare(memory, spaces_, slots_.count);
-  environment_ = task.make(memory, slots_, buffers_, {.threads = threads});
+  environment_ = env_spec.make(memory, slots_, buffers_, {.threads = threads});
 }
 
 std::span<std::byte> TrialBatch::records(std::span<std::byte> all, Index slot) const {
@@ -46,11 +46,11 @@ void TrialBatch::reset(std::uint64_t seed, Purpose purpose) {
 }
 
 void TrialBatch::resume_from(TrialBatch& other, std::uint64_t seed) {
-  other.environment_->record_state();
-  for (std::size_t i = 0; i < ledger_.state().size(); ++i) {
-    const std::span<std::byte> own = ledger_.state()[i].host;
+  other.environment_->prepare_to_save();
+  for (std::size_t i = 0; i < layout_.state().size(); ++i) {
+    const std::span<std::byte> own = layout_.state()[i].host;
     const Bytes skipped = (slots_.first - other.slots_.first) * (std::ssize(own) / slots_.count);
-    std::ranges::copy(other.ledger_.state()[i].host.subspan(skipped, own.size()), own.begin());
+    std::ranges::copy(other.layout_.state()[i].host.subspan(skipped, own.size()), own.begin());
   }
   steps_ = other.steps_;
   environment_->resume({seed, Purpose::kTrainingEpisodes, slots_.first});
@@ -65,8 +65,8 @@ void TrialBatch::choose_actions(Index slot, Random& random, std::span<float> act
   for (Index row = slot * spaces_.players; row < (slot + 1) * spaces_.players; ++row) {
     float* action = &actions[row * spaces_.action_width()];
     for (Index number = 0; number < std::ssize(spaces_.actions); ++number) {
-      const ActionHead& head = spaces_.actions[number];
-      if (head.kind == ActionHead::Kind::kContinuous) {
+      const ActionSpec& head = spaces_.actions[number];
+      if (head.kind == ActionSpec::Kind::kContinuous) {
         for (Index i = 0; i < head.size; ++i) *action++ = std::clamp(random.normal(), head.low[i], head.high[i]);
         continue;
       }
@@ -129,7 +129,7 @@ void TrialBatch::inspect(Index slot, bool stepped) {
     if (was_cut && std::ranges::count(final_masks(row), kMaskBlot) > 0)
       refuse("the mask of the final observation was not written");
     for (Index number = 0; number < std::ssize(spaces_.actions); ++number) {
-      const ActionHead& head = spaces_.actions[number];
+      const ActionSpec& head = spaces_.actions[number];
       if (head.masked &&
           std::ranges::count(record.subspan(spaces_.mask_offset(number), head.size), std::byte{0}) == head.size) {
         refuse(fmt::format("no option of head {} is legal", head.name));

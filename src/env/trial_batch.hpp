@@ -11,11 +11,11 @@ namespace lockstep {
 // A batch on its own, played with random legal actions that depend on the global slot and the step alone.
 class TrialBatch {
  public:
-  TrialBatch(const Task& task, Range slots, Index threads = 1);
+  TrialBatch(const EnvSpec& env_spec, Range slots, Index threads = 1);
 
   Environment& environment() { return *environment_; }
   const StepBuffers& buffers() const { return buffers_; }
-  const StateList& state() const { return ledger_.state(); }
+  const StateList& state() const { return layout_.state(); }
 
   void reset(std::uint64_t seed, Purpose purpose = Purpose::kTrainingEpisodes);
   // Goes on from the state that `other` would put in a checkpoint. It holds these slots and perhaps more.
@@ -30,7 +30,7 @@ class TrialBatch {
   Index endings() const { return endings_; }
 
  private:
-  void declare(const Declarations& memory, const Task& task, Index threads);
+  void declare(const MemoryScope& memory, const EnvSpec& env_spec, Index threads);
   void choose_actions(Index slot, Random& random, std::span<float> actions) const;
   void blot(Index slot);
   void inspect(Index slot, bool stepped);
@@ -41,7 +41,7 @@ class TrialBatch {
   Spaces spaces_;
   Range slots_;
   std::optional<HostPages> pages_;
-  Ledger ledger_;
+  MemoryLayout layout_;
   StepBuffers buffers_;
   ThreadPool threads_;
   std::unique_ptr<Environment> environment_;

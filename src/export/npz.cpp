@@ -83,7 +83,7 @@ std::string npy_header(const NamedTensor& tensor) {
 }  // namespace
 
 TensorFile open_npz(const Path& path) {
-  const auto zip = std::make_shared<const ZipReader>(path, kMostTensors);
+  const auto zip = std::make_shared<const ZipReader>(path, kMaxTensors);
   TensorFile contents{.path = path, .checksummed = true};
   for (const ZipMember& member : zip->members()) {
     ClaimedTensor tensor = open_npy(path, zip, member);

@@ -9,7 +9,7 @@ namespace {
 using Name = OnnxGraph::Name;
 
 // An argument that the chosen function does not take is 0.
-Name keep_if_used(OnnxGraph& onnx, const Name& choice, const ActionHead& head, const Name& function, Index functions) {
+Name keep_if_used(OnnxGraph& onnx, const Name& choice, const ActionSpec& head, const Name& function, Index functions) {
   std::vector<Index> uses(functions);
   for (const Index user : head.used_by) uses[user] = 1;
   return onnx.node("Mul", {choice, onnx.node("Gather", {onnx.integers(uses), function})});
@@ -29,17 +29,17 @@ Name clip(OnnxGraph& onnx, const Name& numbers, const std::vector<float>& low, c
   return onnx.node("Min", {onnx.node("Max", {numbers, onnx.floats(low)}), onnx.floats(high)});
 }
 
-Name continuous_action(OnnxGraph& onnx, const Name& outputs, const ActionHead& head,
+Name continuous_action(OnnxGraph& onnx, const Name& outputs, const ActionSpec& head,
                        const PolicyDescription& description) {
-  const Delivery& delivery = head.delivery;
+  const ActionDecoding& decoding = head.decoding;
   std::vector<ActionRange> ranges;
   for (Index i = 0; i < head.size; ++i) ranges.push_back(description.action_range(head, i));
   Name action = clip(onnx, description.maps_actions() ? stretch(onnx, outputs, ranges) : outputs, head.low, head.high);
-  if (!delivery.low.empty()) {
-    std::ranges::transform(delivery.low, delivery.high, ranges.begin(), range_between);
-    action = clip(onnx, stretch(onnx, action, ranges), delivery.low, delivery.high);
+  if (!decoding.low.empty()) {
+    std::ranges::transform(decoding.low, decoding.high, ranges.begin(), range_between);
+    action = clip(onnx, stretch(onnx, action, ranges), decoding.low, decoding.high);
   }
-  return delivery.rounded ? onnx.node("Round", {action}) : action;
+  return decoding.rounded ? onnx.node("Round", {action}) : action;
 }
 
 }  // namespace
@@ -61,10 +61,10 @@ void add_action_output(OnnxGraph& onnx, const PolicyDescription& description, co
   Name function;
   Index output_column = 0;
   Index mask_column = 0;
-  for (const ActionHead& head : spaces.actions) {
+  for (const ActionSpec& head : spaces.actions) {
     Name own = onnx.slice(outputs, {output_column, head.size});
     output_column += head.size;
-    if (head.kind == ActionHead::Kind::kContinuous) {
+    if (head.kind == ActionSpec::Kind::kContinuous) {
       columns.push_back(continuous_action(onnx, own, head, description));
       continue;
     }
@@ -75,7 +75,7 @@ void add_action_output(OnnxGraph& onnx, const PolicyDescription& description, co
     own = onnx.node("ArgMax", {own}, {{"axis", {1}}});
     if (columns.empty()) function = own;
     if (!head.used_by.empty()) own = keep_if_used(onnx, own, head, function, spaces.actions.front().size);
-    if (head.delivery.first_option != 0) own = onnx.node("Add", {own, onnx.integers({head.delivery.first_option})});
+    if (head.decoding.first_option != 0) own = onnx.node("Add", {own, onnx.integers({head.decoding.first_option})});
     columns.push_back(onnx.cast(own, type));
   }
   const bool is_one_choice = type == DType::kInt64 && columns.size() == 1;

@@ -13,9 +13,9 @@ void add_logits(OnnxGraph& onnx, const Spaces& spaces, const Name& outputs) {
   std::vector<Name> parts;
   Index column = 0;
   Index mask_column = 0;
-  for (const ActionHead& head : spaces.actions) {
+  for (const ActionSpec& head : spaces.actions) {
     const Range own{std::exchange(column, column + head.size), head.size};
-    if (head.kind != ActionHead::Kind::kDiscrete) continue;
+    if (head.kind != ActionSpec::Kind::kDiscrete) continue;
     parts.push_back(onnx.slice(outputs, own));
     if (!head.masked) continue;
     parts.back() = keep_legal(onnx, parts.back(), onnx.slice("mask", {mask_column, head.size}));
@@ -33,15 +33,15 @@ void add_gaussian(OnnxGraph& onnx, const SavedPolicy& policy, const Name& output
   std::vector<float> halves;
   std::vector<float> deviations;
   Index column = 0;
-  for (const ActionHead& head : description.spaces.actions) {
+  for (const ActionSpec& head : description.spaces.actions) {
     const Range own{std::exchange(column, column + head.size), head.size};
-    if (head.kind != ActionHead::Kind::kContinuous) continue;
+    if (head.kind != ActionSpec::Kind::kContinuous) continue;
     parts.push_back(onnx.slice(outputs, own));
     for (Index i = 0; i < head.size; ++i) {
       // A head that the environment's side stretches has the bounds -1 and 1.
-      const Delivery& delivery = head.delivery;
+      const ActionDecoding& decoding = head.decoding;
       const ActionRange range =
-          delivery.low.empty() ? description.action_range(head, i) : range_between(delivery.low[i], delivery.high[i]);
+          decoding.low.empty() ? description.action_range(head, i) : range_between(decoding.low[i], decoding.high[i]);
       middles.push_back(range.middle);
       halves.push_back(range.half);
       deviations.push_back(range.half * std::exp(log_std[deviations.size()]));

@@ -85,7 +85,7 @@ Name scale_and_clip(OnnxGraph& onnx, const Name& centred, const SavedPolicy& pol
   const bool has_samples = observation_moment(policy, "count").front() > 0;
   std::vector<float> scales;
   for (const double variance : observation_moment(policy, "variance")) {
-    const double scale = 1 / std::sqrt(std::max(variance, description.least_variance) + 1e-8);
+    const double scale = 1 / std::sqrt(std::max(variance, description.min_variance) + 1e-8);
     scales.push_back(has_samples ? static_cast<float>(scale) : 1);
   }
   const Name scaled = onnx.node("Mul", {centred, onnx.floats(scales)});

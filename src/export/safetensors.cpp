@@ -38,9 +38,9 @@ std::optional<Metadata> strings_of(const Json& json) {
 }
 
 bool is_list_of_sizes(const Json& entry, const char* key) {
-  constexpr std::size_t kMostDimensions = 64;
+  constexpr std::size_t kMaxDimensions = 64;
   const auto list = entry.find(key);
-  return list != entry.end() && list->is_array() && list->size() <= kMostDimensions &&
+  return list != entry.end() && list->is_array() && list->size() <= kMaxDimensions &&
          std::all_of(list->begin(), list->end(),
                      [](const Json& size) { return size.is_number_unsigned() && size.get<Index>() >= 0; });
 }
@@ -53,8 +53,8 @@ Json read_json_header(const InputFile& file, Bytes length) {
   Json header = Json::parse(file.read(kLengthBytes, length, "the header"), nullptr, false);
   if (!header.is_object())
     bad_input("{}: its header is not JSON; it is damaged, or not a safetensors file", file.path().string());
-  if (std::ssize(header) > kMostTensors)
-    bad_input("{} has {} tensors; the most is {}", file.path().string(), header.size(), kMostTensors);
+  if (std::ssize(header) > kMaxTensors)
+    bad_input("{} has {} tensors; the most is {}", file.path().string(), header.size(), kMaxTensors);
   return header;
 }
 

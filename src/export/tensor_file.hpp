@@ -13,7 +13,7 @@ namespace lockstep {
 
 static_assert(std::endian::native == std::endian::little, "ONNX, safetensors and ZIP are little-endian");
 
-inline constexpr Index kMostTensors = 20'000;
+inline constexpr Index kMaxTensors = 20'000;
 
 // How another program has stored numbers.
 struct Encoding {

@@ -51,13 +51,13 @@ void widen_fields(ZipMember& member, std::string_view extras) {
 
 }  // namespace
 
-ZipReader::ZipReader(const Path& path, Index most_members) : file_(path) {
+ZipReader::ZipReader(const Path& path, Index max_members) : file_(path) {
   const auto [offset, bytes] = find_directory();
   if (bytes > kLargestDirectory) refuse(fmt::format("its list of members claims {} bytes", bytes));
   const std::string directory = file_.read(offset, bytes, "the list of members");
   for (std::string_view rest = directory; !rest.empty();) {
-    if (std::ssize(members_) == most_members)
-      bad_input("{} has more than {} members, the most that is read", path.string(), most_members);
+    if (std::ssize(members_) == max_members)
+      bad_input("{} has more than {} members, the most that is read", path.string(), max_members);
     members_.push_back(parse_member(rest));
   }
 }
@@ -105,11 +105,11 @@ ZipMember ZipReader::parse_member(std::string_view& directory) const {
   return member;
 }
 
-std::string ZipReader::read(const ZipMember& member, Bytes most) const {
+std::string ZipReader::read(const ZipMember& member, Bytes maximum) const {
   const std::string local = file_.read(member.header_offset, kLocalBytes, member.name);
   if (!local.starts_with(kLocalMark)) refuse(printable(member.name) + " is not where the list of members has it");
   const Bytes offset = member.header_offset + kLocalBytes + kRead16(local, 26) + kRead16(local, 28);
-  const Bytes wanted = std::min(most, member.bytes);
+  const Bytes wanted = std::min(maximum, member.bytes);
   std::string bytes =
       member.deflated ? inflate_member(member, offset, wanted) : file_.read(offset, wanted, member.name);
   if (wanted == member.bytes && crc_of(bytes) != member.checksum)
@@ -123,13 +123,13 @@ std::string ZipReader::inflate_member(const ZipMember& member, Bytes offset, Byt
   if (inflateInit2(&stream, -MAX_WBITS) != Z_OK) fail("zlib did not start");
   const std::unique_ptr<z_stream, int (*)(z_stream*)> ending(&stream, inflateEnd);
   std::string bytes(wanted, '\0');
-  std::string piece;
+  std::string chunk;
   for (Bytes taken = 0, done = 0; done < wanted;) {
     if (stream.avail_in == 0) {
-      piece = file_.read(offset + taken, std::min(kPieceBytes, member.stored_bytes - taken), member.name);
-      taken += std::ssize(piece);
-      stream.next_in = reinterpret_cast<Bytef*>(piece.data());
-      stream.avail_in = piece.size();
+      chunk = file_.read(offset + taken, std::min(kPieceBytes, member.stored_bytes - taken), member.name);
+      taken += std::ssize(chunk);
+      stream.next_in = reinterpret_cast<Bytef*>(chunk.data());
+      stream.avail_in = chunk.size();
     }
     const Bytes room = std::min(wanted - done, kGiB);
     stream.next_out = reinterpret_cast<Bytef*>(&bytes[done]);

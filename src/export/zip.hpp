@@ -19,11 +19,11 @@ struct ZipMember {
 // Reads stored and deflated members, with or without the 64-bit extensions.
 class ZipReader {
  public:
-  ZipReader(const Path& path, Index most_members);
+  ZipReader(const Path& path, Index max_members);
 
   const std::vector<ZipMember>& members() const { return members_; }
-  // Its first `most` bytes. If that is all of them they are held against its checksum.
-  std::string read(const ZipMember& member, Bytes most) const;
+  // Its first `maximum` bytes. If that is all of them they are held against its checksum.
+  std::string read(const ZipMember& member, Bytes maximum) const;
 
  private:
   std::pair<Bytes, Bytes> find_directory() const;

@@ -22,7 +22,7 @@ struct Copy {
 };
 
 // Moves `target` a share of the way to `source`.
-struct Approach {
+struct PolyakUpdate {
   DeviceSpan<float> target;
   DeviceSpan<const float> source;
   float share = 0;

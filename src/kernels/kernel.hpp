@@ -19,15 +19,15 @@ namespace lockstep {
 
 // Every kernel there is. Each back end instantiates its launcher over this list.
 using Kernel =
-    std::variant<Fill, Copy, Approach, CopyRows, ClearRows, TransposeRows, SumChunks<false>, SumChunks<true>,  //
-                 BiasActivate<Identity>, BiasActivate<Tanh>, BiasActivate<Relu>, BiasActivate<Elu>,            //
-                 ActivateBackward<Tanh>, ActivateBackward<Relu>, ActivateBackward<Elu>,                        //
-                 MeasureRows, ScaleRows, MeasureRowGradients, NormBackward, LstmStep, LstmStepBackward,        //
-                 LoadObservations, LoadImages, LoadPlanes, ChooseActions, ScaleActions,                        //
-                 StoreStep<std::byte>, StoreStep<float>, Im2Col, Col2Im,                                       //
-                 EstimateAdvantages, ShuffleSteps, SumAdvantages, ChooseSamples, PpoLoss,                      //
-                 CriticLoss, CriticValue, ActorLoss, DuelingValues, TdErrors, QLoss, LabelLoss,                //
-                 DecideUpdate, ShareHalt, AdamStep, RmsPropStep>;
+    std::variant<Fill, Copy, PolyakUpdate, CopyRows, ClearRows, TransposeRows, SumChunks<false>, SumChunks<true>,  //
+                 BiasActivate<Identity>, BiasActivate<Tanh>, BiasActivate<Relu>, BiasActivate<Elu>,                //
+                 ActivateBackward<Tanh>, ActivateBackward<Relu>, ActivateBackward<Elu>,                            //
+                 MeasureRows, ScaleRows, MeasureRowGradients, NormBackward, LstmStep, LstmStepBackward,            //
+                 LoadObservations, LoadImages, LoadPlanes, ChooseActions, ScaleActions,                            //
+                 StoreStep<std::byte>, StoreStep<float>, Im2Col, Col2Im,                                           //
+                 EstimateAdvantages, ShuffleSteps, SumAdvantages, ChooseSamples, PpoLoss,                          //
+                 CriticLoss, CriticValue, ActorLoss, DuelingValues, TdErrors, QLoss, LabelLoss,                    //
+                 DecideUpdate, PropagateHalt, AdamStep, RmsPropStep>;
 
 // A kernel may call off its whole launch from what it reads in device memory.
 template <class Functor>

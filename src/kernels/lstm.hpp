@@ -62,10 +62,10 @@ struct LstmStepBackward {
     const float show = gates[gate + 3 * width];
     const float squashed = Tanh::of(cell[at]);
     const float at_hidden = output_gradient[at] + hidden_gradient[at];
-    const float at_cell = cell_gradient[at] + at_hidden * show * Tanh::slope(squashed);
+    const float at_cell = cell_gradient[at] + at_hidden * show * Tanh::grad(squashed);
     gates[gate] = at_cell * candidate * admit * (1 - admit);
     gates[gate + width] = at_cell * previous_cell[at] * keep * (1 - keep);
-    gates[gate + 2 * width] = at_cell * admit * Tanh::slope(candidate);
+    gates[gate + 2 * width] = at_cell * admit * Tanh::grad(candidate);
     gates[gate + 3 * width] = at_hidden * squashed * show * (1 - show);
     cell_gradient[at] = at_cell * keep;
   }

@@ -9,13 +9,13 @@
 namespace lockstep {
 
 // Sums over samples that ride at the end of the gradient buffer, so that one allreduce serves both. Columns from
-// kFirstOwnTally on mean what the algorithm wants.
-inline constexpr Index kSampleTally = 0;
-inline constexpr Index kDivergenceTally = 1;
-inline constexpr Index kFirstOwnTally = 2;
-inline constexpr Index kTallyWidth = 8;
+// kFirstAlgorithmStat on mean what the algorithm wants.
+inline constexpr Index kSampleCountStat = 0;
+inline constexpr Index kKlStat = 1;
+inline constexpr Index kFirstAlgorithmStat = 2;
+inline constexpr Index kLossStatsWidth = 8;
 
-enum class Halt : std::int32_t { kNone, kDivergence, kNotFinite, kRehearsal };
+enum class Halt : std::int32_t { kNone, kKlLimit, kNotFinite, kWarmUp };
 
 // What changes from update to update. It lives on the device, so that a run of updates never waits on the host.
 struct UpdateControl {
@@ -35,7 +35,7 @@ struct UpdateControl {
   Index measured = 0;
   Index applied = 0;
   double gradient_norm_sum = 0;
-  double tally_mean_sums[kTallyWidth] = {};  // NOLINT(modernize-avoid-c-arrays): std::array is host-only
+  double stat_mean_sums[kLossStatsWidth] = {};  // NOLINT(modernize-avoid-c-arrays): std::array is host-only
 };
 
 struct MomentSettings {
@@ -49,11 +49,11 @@ struct MomentSettings {
 struct DecideUpdate {
   DeviceSpan<UpdateControl> control;
   DeviceSpan<const float> squared_norm_parts;
-  DeviceSpan<const float> tally;
+  DeviceSpan<const float> loss_stats;
   DeviceSpan<double> bias_corrections;  // 1 - beta^t for both betas; zero before the first step
   MomentSettings moments;
-  float largest_norm = 0;        // 0 for no clipping
-  float largest_divergence = 0;  // 0 for no early stop
+  float max_grad_norm = 0;  // 0 for no clipping
+  float max_kl = 0;         // 0 for no early stop
 
   static Extent extent() { return {1, 1}; }
   LOCKSTEP_HOST_DEVICE void operator()(Index /*row*/, Index /*column*/) const {
@@ -63,7 +63,7 @@ struct DecideUpdate {
 
     double squared_norm = 0;
     for (Index i = 0; i < squared_norm_parts.size(); ++i) squared_norm += squared_norm_parts[i];
-    const double samples = tally[kSampleTally];
+    const double samples = loss_stats[kSampleCountStat];
     const double norm = sqrt(squared_norm) / samples;
     if (!(norm < 1e30)) {
       state.halt = Halt::kNotFinite;
@@ -71,16 +71,16 @@ struct DecideUpdate {
     }
     ++state.measured;
     state.gradient_norm_sum += norm;
-    for (Index i = 0; i < kTallyWidth; ++i) state.tally_mean_sums[i] += tally[i] / samples;
-    if (largest_divergence > 0 && tally[kDivergenceTally] / samples > largest_divergence) {
-      state.halt = Halt::kDivergence;
+    for (Index i = 0; i < kLossStatsWidth; ++i) state.stat_mean_sums[i] += loss_stats[i] / samples;
+    if (max_kl > 0 && loss_stats[kKlStat] / samples > max_kl) {
+      state.halt = Halt::kKlLimit;
       return;
     }
 
     ++state.applied;
     bias_corrections[0] += (1 - moments.beta1) * (1 - bias_corrections[0]);
     bias_corrections[1] += (1 - moments.beta2) * (1 - bias_corrections[1]);
-    const double shrink = largest_norm > 0 && norm + 1e-6 > largest_norm ? largest_norm / (norm + 1e-6) : 1;
+    const double shrink = max_grad_norm > 0 && norm + 1e-6 > max_grad_norm ? max_grad_norm / (norm + 1e-6) : 1;
     state.gradient_scale = static_cast<float>(shrink / samples);
     state.step_size = static_cast<float>(state.learning_rate / bias_corrections[0]);
     state.deviation_scale = static_cast<float>(1 / sqrt(bias_corrections[1]));
@@ -89,7 +89,7 @@ struct DecideUpdate {
 };
 
 // So that two networks of one update step together or not at all.
-struct ShareHalt {
+struct PropagateHalt {
   DeviceSpan<UpdateControl> one;
   DeviceSpan<UpdateControl> other;
 
@@ -101,7 +101,7 @@ struct ShareHalt {
 };
 
 // A moving average. Those of a dead unit would decay into subnormal numbers, on which CPUs are a hundred times slower.
-LOCKSTEP_HOST_DEVICE inline float blended(float average, float value, double beta) {
+LOCKSTEP_HOST_DEVICE inline float moving_average(float average, float value, double beta) {
   const float moved = average + static_cast<float>(1 - beta) * (value - average);
   return fabsf(moved) < 1e-30F ? 0 : moved;
 }
@@ -119,9 +119,9 @@ struct AdamStep {
   LOCKSTEP_HOST_DEVICE bool skipped() const { return control[0].halt != Halt::kNone; }
   LOCKSTEP_HOST_DEVICE void operator()(Index /*row*/, Index i) const {
     const UpdateControl& state = control[0];
-    const float slope = gradient[i] * state.gradient_scale;
-    const float first = blended(first_moment[i], slope, moments.beta1);
-    const float second = blended(second_moment[i], slope * slope, moments.beta2);
+    const float grad = gradient[i] * state.gradient_scale;
+    const float first = moving_average(first_moment[i], grad, moments.beta1);
+    const float second = moving_average(second_moment[i], grad * grad, moments.beta2);
     first_moment[i] = first;
     second_moment[i] = second;
     parameters[i] -= state.step_size * first / (sqrtf(second) * state.deviation_scale + moments.epsilon);
@@ -140,9 +140,9 @@ struct RmsPropStep {
   LOCKSTEP_HOST_DEVICE bool skipped() const { return control[0].halt != Halt::kNone; }
   LOCKSTEP_HOST_DEVICE void operator()(Index /*row*/, Index i) const {
     const UpdateControl& state = control[0];
-    const float slope = gradient[i] * state.gradient_scale;
-    second_moment[i] = blended(second_moment[i], slope * slope, moments.beta2);
-    parameters[i] -= state.learning_rate * slope / sqrtf(second_moment[i] + state.initial_share + moments.epsilon);
+    const float grad = gradient[i] * state.gradient_scale;
+    second_moment[i] = moving_average(second_moment[i], grad * grad, moments.beta2);
+    parameters[i] -= state.learning_rate * grad / sqrtf(second_moment[i] + state.initial_share + moments.epsilon);
   }
 };
 

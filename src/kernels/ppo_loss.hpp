@@ -5,10 +5,10 @@
 
 namespace lockstep {
 
-inline constexpr Index kPolicyLossTally = kFirstOwnTally;
-inline constexpr Index kValueLossTally = kFirstOwnTally + 1;
-inline constexpr Index kEntropyTally = kFirstOwnTally + 2;
-inline constexpr Index kClippedTally = kFirstOwnTally + 3;
+inline constexpr Index kPolicyLossStat = kFirstAlgorithmStat;
+inline constexpr Index kValueLossStat = kFirstAlgorithmStat + 1;
+inline constexpr Index kEntropyStat = kFirstAlgorithmStat + 2;
+inline constexpr Index kClippedStat = kFirstAlgorithmStat + 3;
 
 struct Standardization {
   float mean = 0;
@@ -37,17 +37,17 @@ struct PpoLoss {
   DeviceSpan<float> output_gradient;
   DeviceSpan<float> log_std_gradient;  // [rows, log deviations]
   DeviceSpan<float> value_gradient;
-  DeviceSpan<float> tallies;  // [rows, kTallyWidth]
+  DeviceSpan<float> row_stats;  // [rows, kLossStatsWidth]
 
   Extent extent() const { return {distribution.records.count, 1}; }
 
   LOCKSTEP_HOST_DEVICE void operator()(Index row, Index /*column*/) const {
-    const DeviceSpan<float> tally = tallies.subspan(row * kTallyWidth, kTallyWidth);
-    for (Index i = 0; i < kTallyWidth; ++i) tally[i] = 0;
-    tally[kSampleTally] = 1;
+    const DeviceSpan<float> loss_stats = row_stats.subspan(row * kLossStatsWidth, kLossStatsWidth);
+    for (Index i = 0; i < kLossStatsWidth; ++i) loss_stats[i] = 0;
+    loss_stats[kSampleCountStat] = 1;
     const Index sample = distribution.records.index(row);
-    policy_term(row, sample, tally);
-    value_term(row, sample, tally);
+    policy_term(row, sample, loss_stats);
+    value_term(row, sample, loss_stats);
 #ifndef __CUDA_ARCH__
     // Samples lie scattered over the rollout, and a CPU would wait for each in turn. GCC would drop a function that did
     // only this.
@@ -61,7 +61,7 @@ struct PpoLoss {
 #endif
   }
 
-  LOCKSTEP_HOST_DEVICE void policy_term(Index row, Index sample, DeviceSpan<float> tally) const {
+  LOCKSTEP_HOST_DEVICE void policy_term(Index row, Index sample, DeviceSpan<float> loss_stats) const {
     const float clip = control[0].clip_range;
     const Standardization standard = standardizations[control[0].attempted];
     const float advantage = (advantages[sample] - standard.mean) * standard.scale;
@@ -79,13 +79,13 @@ struct PpoLoss {
     distribution.backward(row, action, score, held ? 0 : -gain, -entropy_weight, gradient,
                           log_std_gradient.subspan(row * deviations, deviations));
     if (bounds_weight > 0) distribution.add_bounds_gradient(row, ranges, bounds_weight, gradient);
-    tally[kPolicyLossTally] = uses_ratio ? -(held ? clipped_gain : gain) : -advantage * score.log_probability;
-    tally[kEntropyTally] = score.entropy;
-    tally[kDivergenceTally] = ratio - 1 - log_ratio;
-    tally[kClippedTally] = fabsf(ratio - 1) > clip ? 1 : 0;
+    loss_stats[kPolicyLossStat] = uses_ratio ? -(held ? clipped_gain : gain) : -advantage * score.log_probability;
+    loss_stats[kEntropyStat] = score.entropy;
+    loss_stats[kKlStat] = ratio - 1 - log_ratio;
+    loss_stats[kClippedStat] = fabsf(ratio - 1) > clip ? 1 : 0;
   }
 
-  LOCKSTEP_HOST_DEVICE void value_term(Index row, Index sample, DeviceSpan<float> tally) const {
+  LOCKSTEP_HOST_DEVICE void value_term(Index row, Index sample, DeviceSpan<float> loss_stats) const {
     const float clip = control[0].clip_range;
     const float change = values[row] - old_values[sample];
     // The target is the old value plus the advantage.
@@ -93,7 +93,7 @@ struct PpoLoss {
     const float clipped_error = clamped(change, -clip, clip) - advantages[sample];
     const bool held = clip_value && fabsf(clipped_error) > fabsf(error);
     value_gradient[row] = held ? 0 : value_weight * error;
-    tally[kValueLossTally] = 0.5F * (held ? clipped_error * clipped_error : error * error);
+    loss_stats[kValueLossStat] = 0.5F * (held ? clipped_error * clipped_error : error * error);
   }
 };
 

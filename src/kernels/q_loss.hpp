@@ -4,8 +4,8 @@
 
 namespace lockstep {
 
-inline constexpr Index kStepTally = kFirstOwnTally + 2;
-inline constexpr Index kLabelLossTally = kFirstOwnTally + 3;
+inline constexpr Index kStepCountStat = kFirstAlgorithmStat + 2;
+inline constexpr Index kLabelLossStat = kFirstAlgorithmStat + 3;
 
 // A byte for each option. One that is empty or allows nothing allows everything, as in Categorical.
 class ActionMask {
@@ -59,8 +59,8 @@ struct DuelingValues {
 };
 
 // One step of one sequence. Its rows are those of the players whose values are added up.
-struct Turn {
-  Backup backup;          // an importance of 0 marks a step that is there only for an earlier one's target
+struct TimeStep {
+  TdTarget td_target;     // an importance of 0 marks a step that is there only for an earlier one's target
   std::int32_t next = 0;  // the turn that the target looks at
 };
 
@@ -68,22 +68,22 @@ struct Turn {
 struct TdErrors {
   LegalActions legal;
   Index team = 1;
-  DeviceSpan<const Turn> turns;
+  DeviceSpan<const TimeStep> time_steps;
   DeviceSpan<const float> actions;
   DeviceSpan<const float> values;
   DeviceSpan<const float> target_values;
   DeviceSpan<float> errors;
 
-  Extent extent() const { return {turns.size(), 1}; }
+  Extent extent() const { return {time_steps.size(), 1}; }
   LOCKSTEP_HOST_DEVICE void operator()(Index number, Index /*column*/) const {
-    const Turn turn = turns[number];
-    float error = -turn.backup.reward;
-    for (Index member = 0; member < team && turn.backup.importance != 0; ++member) {
+    const TimeStep time_step = time_steps[number];
+    float error = -time_step.td_target.reward;
+    for (Index member = 0; member < team && time_step.td_target.importance != 0; ++member) {
       const Index row = number * team + member;
-      const Index next = turn.next * team + member;
+      const Index next = time_step.next * team + member;
       error += values[row * legal.actions + static_cast<Index>(actions[row])];
-      if (turn.backup.discount != 0)
-        error -= turn.backup.discount * target_values[next * legal.actions + legal.best(next, values)];
+      if (time_step.td_target.discount != 0)
+        error -= time_step.td_target.discount * target_values[next * legal.actions + legal.best(next, values)];
     }
     errors[number] = error;
   }
@@ -96,28 +96,28 @@ struct QLoss {
 
   DeviceSpan<float> advantage_gradient;
   DeviceSpan<float> value_gradient;
-  DeviceSpan<float> tallies;
+  DeviceSpan<float> row_stats;
 
   Extent extent() const { return {td.legal.records.count, 1}; }
   LOCKSTEP_HOST_DEVICE void operator()(Index row, Index /*column*/) const {
-    const Index turn = row / td.team;
+    const Index time_step = row / td.team;
     const Index actions = td.legal.actions;
     const bool leads = row % td.team == 0;
-    const float importance = td.turns[turn].backup.importance;
-    const float error = td.errors[turn];
-    const float slope = clamped(error, -1, 1);
+    const float importance = td.time_steps[time_step].td_target.importance;
+    const float error = td.errors[time_step];
+    const float grad = clamped(error, -1, 1);
     const auto taken = static_cast<Index>(td.actions[row]);
     const ActionMask mask = td.legal.of(row);
-    value_gradient[row] = importance * slope;
+    value_gradient[row] = importance * grad;
     for (Index i = 0; i < actions; ++i) {
       const float share = (i == taken ? 1.F : 0.F) - 1 / static_cast<float>(actions);
-      advantage_gradient[row * actions + i] = mask.allows(i) ? importance * slope * share : 0;
+      advantage_gradient[row * actions + i] = mask.allows(i) ? importance * grad * share : 0;
     }
-    const DeviceSpan<float> tally = cleared_tally(tallies, row, leads && turn < sequences ? 1 : 0);
+    const DeviceSpan<float> loss_stats = cleared_stats(row_stats, row, leads && time_step < sequences ? 1 : 0);
     if (importance == 0) return;
-    tally[kQTally] = td.values[row * actions + taken];
-    tally[kStepTally] = leads ? 1 : 0;
-    tally[kLossTally] = leads ? importance * slope * (error - slope / 2) : 0;
+    loss_stats[kQStat] = td.values[row * actions + taken];
+    loss_stats[kStepCountStat] = leads ? 1 : 0;
+    loss_stats[kLossStat] = leads ? importance * grad * (error - grad / 2) : 0;
   }
 };
 
@@ -129,24 +129,25 @@ struct LabelLoss {
   Index classes = 0;
   Index team = 1;
   float weight = 0;
-  DeviceSpan<const Turn> turns;
+  DeviceSpan<const TimeStep> time_steps;
   DeviceSpan<const float> logits;
 
   DeviceSpan<float> gradient;
-  DeviceSpan<float> tallies;
+  DeviceSpan<float> row_stats;
 
   Extent extent() const { return {records.count, 1}; }
   LOCKSTEP_HOST_DEVICE void operator()(Index row, Index /*column*/) const {
     const DeviceSpan<const std::uint8_t> truth = records[row].subspan(offset, labels).as<const std::uint8_t>();
     Index present = 0;
     for (Index i = 0; i < labels; ++i) present += truth[i] < classes ? 1 : 0;
-    const float share = turns[row / team].backup.importance / static_cast<float>(team * (present > 0 ? present : 1));
+    const float share =
+        time_steps[row / team].td_target.importance / static_cast<float>(team * (present > 0 ? present : 1));
     for (Index i = 0; i < labels; ++i) {
       const Index first = (row * labels + i) * classes;
       const Categorical guess(logits.subspan(first, classes), {});
       const bool known = truth[i] < classes;
       guess.backward(truth[i], known ? -weight * share : 0, 0, gradient.subspan(first, classes));
-      if (known) tallies[row * kTallyWidth + kLabelLossTally] -= share * guess.log_probability(truth[i]);
+      if (known) row_stats[row * kLossStatsWidth + kLabelLossStat] -= share * guess.log_probability(truth[i]);
     }
   }
 };

@@ -54,7 +54,7 @@ struct EstimateAdvantages {
 
 // Shuffles each slot's steps, once per epoch, into order[epoch, position, slot]. A minibatch is a run of positions,
 // so it takes an equal slice of every slot and holds the same samples on any number of ranks. Steps stay together in
-// runs of `together`.
+// runs of `run_length`.
 struct ShuffleSteps {
   DeviceSpan<std::int32_t> order;
   Index epochs = 0;
@@ -62,15 +62,15 @@ struct ShuffleSteps {
   Range slots;
   std::uint64_t seed = 0;
   Index iteration = 0;
-  Index together = 1;
+  Index run_length = 1;
 
   Extent extent() const { return {epochs, slots.count}; }
   LOCKSTEP_HOST_DEVICE void operator()(Index epoch, Index slot) const {
     Random random(seed, Purpose::kShuffle, slots.first + slot, iteration * epochs + epoch);
     const DeviceSpan<std::int32_t> column = order.from(epoch * steps * slots.count + slot);
-    for (Index first = 0; first < steps; first += together) {
-      const Index other = random.below(first / together + 1) * together;
-      for (Index i = 0; i < together; ++i) {
+    for (Index first = 0; first < steps; first += run_length) {
+      const Index other = random.below(first / run_length + 1) * run_length;
+      for (Index i = 0; i < run_length; ++i) {
         column[(first + i) * slots.count] = column[(other + i) * slots.count];
         column[(other + i) * slots.count] = static_cast<std::int32_t>(first + i);
       }
@@ -94,19 +94,19 @@ struct SumAdvantages {
   DeviceSpan<double> sums;
   DeviceSpan<const float> advantages;
   Minibatches minibatches;
-  Index lanes = 0;
+  Index partials = 0;
 
-  Extent extent() const { return {sums.size() / (2 * lanes), lanes}; }
-  LOCKSTEP_HOST_DEVICE void operator()(Index minibatch, Index lane) const {
+  Extent extent() const { return {sums.size() / (2 * partials), partials}; }
+  LOCKSTEP_HOST_DEVICE void operator()(Index minibatch, Index partial) const {
     double sum = 0;
     double squares = 0;
-    for (Index row = lane; row < minibatches.rows; row += lanes) {
+    for (Index row = partial; row < minibatches.rows; row += partials) {
       const double advantage = advantages[minibatches.sample(minibatch, row)];
       sum += advantage;
       squares += advantage * advantage;
     }
-    sums[2 * (minibatch * lanes + lane)] = sum;
-    sums[2 * (minibatch * lanes + lane) + 1] = squares;
+    sums[2 * (minibatch * partials + partial)] = sum;
+    sums[2 * (minibatch * partials + partial) + 1] = squares;
   }
 };
 

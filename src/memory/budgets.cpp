@@ -8,13 +8,13 @@
 
 namespace lockstep {
 
-std::string describe_gpu(const Seat& seat) {
-  return fmt::format("GPU {} ({}) on {}", seat.gpu.ordinal, seat.gpu.name, seat.host);
+std::string describe_gpu(const RankPlacement& placement) {
+  return fmt::format("GPU {} ({}) on {}", placement.gpu.ordinal, placement.gpu.name, placement.host);
 }
 
 void assign_budgets(Plan& plan, const std::vector<Index>& sharers, const std::vector<Index>& local_ranks,
                     const Fractions& fractions) {
-  const Seat& card = plan.machine.seats[sharers.front()];
+  const RankPlacement& card = plan.machine.placements[sharers.front()];
   if (fractions.values.empty()) {
     const Index leaders = std::ranges::count_if(sharers, [&](Index rank) { return plan.ranks[rank].joins_nccl; });
     const Bytes for_nccl =

@@ -9,6 +9,6 @@ void assign_budgets(Plan& plan, const std::vector<Index>& sharers, const std::ve
                     const Fractions& fractions);
 
 // "GPU 1 (NVIDIA H100) on node7"
-std::string describe_gpu(const Seat& seat);
+std::string describe_gpu(const RankPlacement& placement);
 
 }  // namespace lockstep

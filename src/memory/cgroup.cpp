@@ -83,16 +83,16 @@ std::vector<CgroupMemory> cgroup_memory_limits(const Path& root) {
 }
 
 std::optional<double> cgroup_cpu_quota(const Path& root) {
-  std::optional<double> least;
+  std::optional<double> minimum;
   for (const Path& folder : group_folders(root, "cpu")) {
     const std::vector<std::string> v2 = split(read_file(folder / "cpu.max").value_or(""), ' ');
     const auto quota = v2.size() == 2 ? parse_integer(v2[0]) : read_number(folder / "cpu.cfs_quota_us");
     const auto period = v2.size() == 2 ? parse_integer(v2[1]) : read_number(folder / "cpu.cfs_period_us");
     if (quota.value_or(0) <= 0 || period.value_or(0) <= 0) continue;
     const double cores = static_cast<double>(*quota) / static_cast<double>(*period);
-    least = std::min(cores, least.value_or(cores));
+    minimum = std::min(cores, minimum.value_or(cores));
   }
-  return least;
+  return minimum;
 }
 
 }  // namespace lockstep

@@ -7,11 +7,11 @@ namespace lockstep {
 namespace {
 
 template <class Key>
-std::vector<std::vector<Index>> group_ranks(const std::vector<Seat>& seats, Key key) {
-  std::map<decltype(key(seats.front())), std::size_t> positions;
+std::vector<std::vector<Index>> group_ranks(const std::vector<RankPlacement>& placements, Key key) {
+  std::map<decltype(key(placements.front())), std::size_t> positions;
   std::vector<std::vector<Index>> groups;
-  for (Index rank = 0; rank < std::ssize(seats); ++rank) {
-    const auto [position, fresh] = positions.emplace(key(seats[rank]), groups.size());
+  for (Index rank = 0; rank < std::ssize(placements); ++rank) {
+    const auto [position, fresh] = positions.emplace(key(placements[rank]), groups.size());
     if (fresh) groups.emplace_back();
     groups[position->second].push_back(rank);
   }
@@ -21,53 +21,57 @@ std::vector<std::vector<Index>> group_ranks(const std::vector<Seat>& seats, Key 
 }  // namespace
 
 std::vector<std::vector<Index>> Machine::ranks_by_node() const {
-  return group_ranks(seats, [](const Seat& seat) { return seat.node; });
+  return group_ranks(placements, [](const RankPlacement& placement) { return placement.node; });
 }
 
 std::vector<std::vector<Index>> Machine::ranks_by_gpu() const {
   if (!uses_gpus()) return {};
-  return group_ranks(seats, [](const Seat& seat) { return std::pair(seat.node, seat.gpu.uuid); });
+  return group_ranks(placements,
+                     [](const RankPlacement& placement) { return std::pair(placement.node, placement.gpu.uuid); });
 }
 
-std::vector<std::vector<Index>> Machine::ranks_by_team() const {
+std::vector<std::vector<Index>> Machine::ranks_by_gpu_group() const {
   if (!uses_gpus()) return {};
-  return group_ranks(seats, [](const Seat& seat) { return std::tuple(seat.node, seat.gpu.bus, seat.nccl_host); });
+  return group_ranks(placements, [](const RankPlacement& placement) {
+    return std::tuple(placement.node, placement.gpu.bus, placement.nccl_host);
+  });
 }
 
 std::vector<Index> Machine::local_ranks() const {
   std::map<Index, Index> seen;
   std::vector<Index> local;
-  local.reserve(seats.size());
-  for (const Seat& seat : seats) local.push_back(seen[seat.node]++);
+  local.reserve(placements.size());
+  for (const RankPlacement& placement : placements) local.push_back(seen[placement.node]++);
   return local;
 }
 
-Machine Machine::with_ranks_per_node(Index most) const {
+Machine Machine::with_ranks_per_node(Index maximum) const {
   const std::vector<Index> local = local_ranks();
   Machine smaller;
   for (Index rank = 0; rank < ranks(); ++rank) {
-    if (local[rank] < most) smaller.seats.push_back(seats[rank]);
+    if (local[rank] < maximum) smaller.placements.push_back(placements[rank]);
   }
   return smaller;
 }
 
 Machine Machine::without_gpus() const {
   Machine plain;
-  for (const Seat& seat : seats) {
-    plain.seats.push_back({.node = seat.node,
-                           .host = seat.host,
-                           .threads = seat.threads,
-                           .host_limit = seat.host_limit,
-                           .network_threads = seat.network_threads,
-                           .onednn_code = seat.onednn_code,
-                           .at_load = seat.at_load});
+  for (const RankPlacement& placement : placements) {
+    plain.placements.push_back({.node = placement.node,
+                                .host = placement.host,
+                                .threads = placement.threads,
+                                .host_limit = placement.host_limit,
+                                .network_threads = placement.network_threads,
+                                .onednn_code = placement.onednn_code,
+                                .at_load = placement.at_load});
   }
   return plain;
 }
 
 Machine Machine::without_gpu_libraries() const {
   Machine bare = *this;
-  for (Seat& seat : bare.seats) seat.libraries.context = seat.libraries.cublas = seat.libraries.cudnn = {};
+  for (RankPlacement& placement : bare.placements)
+    placement.libraries.context = placement.libraries.cublas = placement.libraries.cudnn = {};
   return bare;
 }
 

@@ -9,7 +9,7 @@
 namespace lockstep {
 
 // A GPU as one process sees it.
-struct Card {
+struct GpuInfo {
   std::string uuid = {};  // what tells cards apart: each process may number them differently
   std::string name = {};
   std::string bus = {};  // what NCCL tells them apart by; the MIG instances of a card have the same
@@ -23,12 +23,12 @@ struct Card {
 };
 
 // Where one rank runs, and what it finds there.
-struct Seat {
+struct RankPlacement {
   Index node = 0;
   std::string host = {};
   Index threads = 1;
   HostLimit host_limit = {};
-  Card gpu = {};  // without a UUID on CPUs
+  GpuInfo gpu = {};  // without a UUID on CPUs
   // NCCL takes ranks with different NCCL_HOSTID for different machines, and so lets them share a card. The hardware
   // check uses that to try real NCCL on one GPU.
   std::string nccl_host = {};
@@ -43,19 +43,19 @@ struct Seat {
 
 // The seats of a job, by rank: real ones, or ones described to `lockstep plan`.
 struct Machine {
-  std::vector<Seat> seats;
+  std::vector<RankPlacement> placements;
 
-  Index ranks() const { return std::ssize(seats); }
-  bool uses_gpus() const { return !seats.front().gpu.uuid.empty(); }
+  Index ranks() const { return std::ssize(placements); }
+  bool uses_gpus() const { return !placements.front().gpu.uuid.empty(); }
 
   // Ranks in rising order. A team is the ranks that reduce through one leader, its first: as a rule, a GPU's.
   std::vector<std::vector<Index>> ranks_by_node() const;
   std::vector<std::vector<Index>> ranks_by_gpu() const;
-  std::vector<std::vector<Index>> ranks_by_team() const;
+  std::vector<std::vector<Index>> ranks_by_gpu_group() const;
   std::vector<Index> local_ranks() const;
 
   // The same machine with only the first ranks of each node.
-  Machine with_ranks_per_node(Index most) const;
+  Machine with_ranks_per_node(Index maximum) const;
   Machine without_gpus() const;
   // As if contexts, cuBLAS and cuDNN took no device memory.
   Machine without_gpu_libraries() const;

@@ -22,17 +22,17 @@ struct Role {
   bool joins_nccl = false;
 };
 
-class Itemiser {
+class RankPlanner {
  public:
-  Itemiser(RankPlan& rank, const Seat& seat, const Role& role, const Demand& demand)
-      : rank_(rank), seat_(seat), role_(role), demand_(demand) {}
+  RankPlanner(RankPlan& rank, const RankPlacement& placement, const Role& role, const MemoryNeeds& needs)
+      : rank_(rank), placement_(placement), role_(role), needs_(needs) {}
 
   void run() {
-    rank_.joins_nccl = role_.joins_nccl && demand_.gradient_floats > 0;
+    rank_.joins_nccl = role_.joins_nccl && needs_.gradient_floats > 0;
     add_buffers();
     add_host_reserves();
     if (role_.on_gpu) add_device_reserves();
-    if (seat_.gpu.integrated) add("the integrated GPU's memory", false, rank_.device_bytes, Basis::kReserve);
+    if (placement_.gpu.integrated) add("the integrated GPU's memory", false, rank_.device_bytes, Basis::kReserve);
   }
 
  private:
@@ -49,25 +49,25 @@ class Itemiser {
   }
 
   void add_buffers() {
-    for (const DeclaredBuffer& buffer : demand_.ledger.buffers()) {
+    for (const DeclaredBuffer& buffer : needs_.layout.buffers()) {
       add(buffer.name, role_.on_gpu && buffer.place == Place::kDevice, buffer.bytes, Basis::kExact);
     }
-    const Index lanes = !role_.shares_gpu ? 0 : role_.leads_gpu ? 2 : 1;
-    add("gradient exchange", false, lanes * demand_.gradient_floats * Bytes{sizeof(float)}, Basis::kExact);
+    const Index copies = !role_.shares_gpu ? 0 : role_.leads_gpu ? 2 : 1;
+    add("gradient exchange", false, copies * needs_.gradient_floats * Bytes{sizeof(float)}, Basis::kExact);
   }
 
   void add_host_reserves() {
     const Bytes buffers = rank_.host_bytes;
-    add("process", false, reserve::kProcess.given(seat_.at_load.anonymous), Basis::kReserve);
+    add("process", false, reserve::kProcess.given(placement_.at_load.anonymous), Basis::kReserve);
     if (role_.has_peers) add("MPI", false, reserve::kMpi, Basis::kReserve);
     if (role_.on_gpu) add("CUDA libraries", false, reserve::kCudaOnHost, Basis::kReserve);
     if (rank_.joins_nccl) add("NCCL", false, reserve::kNcclOnHost, Basis::kReserve);
-    if (demand_.product_pieces > 0) add("oneDNN's generated code", false, seat_.onednn_code, Basis::kMeasured);
-    const Bytes beyond = seat_.measured_host - (rank_.host_bytes - buffers);
+    if (needs_.gemm_chunks > 0) add("oneDNN's generated code", false, placement_.onednn_code, Basis::kMeasured);
+    const Bytes beyond = placement_.measured_host - (rank_.host_bytes - buffers);
     add("libraries beyond their reserves", false, beyond / kMiB * kMiB, Basis::kMeasured);
-    if (demand_.uses_cudnn) add("cuDNN", false, reserve::kCudnnOnHost, Basis::kReserve);
+    if (needs_.uses_cudnn) add("cuDNN", false, reserve::kCudnnOnHost, Basis::kReserve);
     add_onednn_reserves();
-    for (const OutsideMemory& item : demand_.ledger.outside()) {
+    for (const OutsideMemory& item : needs_.layout.outside()) {
       if (role_.first_on_node || !item.once_a_node) add(item.name, false, item.bytes, Basis::kReserve);
     }
     add("checkpoint writer", false, reserve::kCheckpointWriter, Basis::kReserve);
@@ -76,24 +76,24 @@ class Itemiser {
   }
 
   void add_onednn_reserves() {
-    const auto threads = [&](Index pieces) { return std::min(pieces, seat_.network_threads); };
-    if (const Index count = threads(demand_.product_pieces); count > 0) {
-      const Bytes packed = std::min(demand_.product_weight_bytes, reserve::kMaxPackedOperands);
-      add("oneDNN", false, count * packed + (count - 1) * reserve::kOneDnnThread + demand_.ragged_product_bytes,
+    const auto threads = [&](Index chunks) { return std::min(chunks, placement_.network_threads); };
+    if (const Index count = threads(needs_.gemm_chunks); count > 0) {
+      const Bytes packed = std::min(needs_.gemm_weight_bytes, reserve::kMaxPackedOperands);
+      add("oneDNN", false, count * packed + (count - 1) * reserve::kOneDnnThread + needs_.ragged_gemm_bytes,
           Basis::kReserve);
     }
-    if (const Index count = threads(demand_.convolution_pieces); count > 0) {
+    if (const Index count = threads(needs_.convolution_chunks); count > 0) {
       add("oneDNN convolutions", false,
-          reserve::kConvolutionCode + (count - 1) * reserve::kOneDnnThread + demand_.filter_bytes +
-              demand_.filter_gradient_bytes,
+          reserve::kConvolutionCode + (count - 1) * reserve::kOneDnnThread + needs_.filter_bytes +
+              needs_.filter_gradient_bytes,
           Basis::kReserve);
     }
   }
 
   void add_node_reserves() {
-    Bytes code = reserve::kProgramCode.given(seat_.at_load.resident - seat_.at_load.anonymous);
-    if (demand_.product_pieces > 0) code += reserve::kOneDnnCode;
-    if (demand_.convolution_pieces > 0) code += reserve::kOneDnnCode;
+    Bytes code = reserve::kProgramCode.given(placement_.at_load.resident - placement_.at_load.anonymous);
+    if (needs_.gemm_chunks > 0) code += reserve::kOneDnnCode;
+    if (needs_.convolution_chunks > 0) code += reserve::kOneDnnCode;
     if (role_.has_peers) code += reserve::kMpiCode;
     add("program code, once a node", false, code, Basis::kReserve);
     if (role_.has_peers) add("launcher, once a node", false, reserve::kLauncher, Basis::kReserve);
@@ -101,27 +101,27 @@ class Itemiser {
   }
 
   void add_library(const GpuLibrary& library) {
-    const LibraryMemory& memory = seat_.libraries.*library.memory;
-    add(library.name, true, seat_.libraries.planned(memory),
-        seat_.libraries.trusts(memory) ? Basis::kMeasured : Basis::kReserve);
+    const LibraryMemory& memory = placement_.libraries.*library.memory;
+    add(library.name, true, placement_.libraries.planned(memory),
+        placement_.libraries.trusts(memory) ? Basis::kMeasured : Basis::kReserve);
   }
 
   void add_device_reserves() {
     add("allocation rounding", true, round_up(rank_.device_bytes, reserve::kAllocationUnit) - rank_.device_bytes,
         Basis::kExact);
-    add("cuBLAS workspace", true, demand_.product_workspace, Basis::kExact);
+    add("cuBLAS workspace", true, needs_.gemm_workspace, Basis::kExact);
     add_library(kContextLibrary);
     add_library(kCublasLibrary);
-    if (demand_.uses_cudnn) add_library(kCudnnLibrary);
+    if (needs_.uses_cudnn) add_library(kCudnnLibrary);
     if (rank_.joins_nccl) add_library(kNcclLibrary);
     add("library kernels", true, reserve::kLibraryKernels, Basis::kReserve);
-    if (demand_.uses_graphs) add("CUDA graphs", true, reserve::kGraphs, Basis::kReserve);
+    if (needs_.uses_graphs) add("CUDA graphs", true, reserve::kGraphs, Basis::kReserve);
   }
 
   RankPlan& rank_;
-  const Seat& seat_;
+  const RankPlacement& placement_;
   const Role& role_;
-  const Demand& demand_;
+  const MemoryNeeds& needs_;
 };
 
 std::vector<Role> assign_roles(const Machine& machine, const std::vector<Index>& local_ranks) {
@@ -129,10 +129,10 @@ std::vector<Role> assign_roles(const Machine& machine, const std::vector<Index>&
   roles.reserve(local_ranks.size());
   for (const Index local_rank : local_ranks)
     roles.push_back({machine.uses_gpus(), machine.ranks() > 1, local_rank == 0});
-  for (const std::vector<Index>& team : machine.ranks_by_team()) {
-    for (const Index rank : team) roles[rank].shares_gpu = team.size() > 1;
-    roles[team.front()].leads_gpu = true;
-    roles[team.front()].joins_nccl = std::ssize(team) < machine.ranks();
+  for (const std::vector<Index>& gpu_group : machine.ranks_by_gpu_group()) {
+    for (const Index rank : gpu_group) roles[rank].shares_gpu = gpu_group.size() > 1;
+    roles[gpu_group.front()].leads_gpu = true;
+    roles[gpu_group.front()].joins_nccl = std::ssize(gpu_group) < machine.ranks();
   }
   return roles;
 }
@@ -143,13 +143,13 @@ void check_budgets(Plan& plan, const std::vector<Index>& sharers) {
   const auto over = std::ranges::find_if(
       sharers, [&](Index rank) { return plan.ranks[rank].device_bytes > plan.ranks[rank].device_budget; });
   if (over == sharers.end()) return;
-  const Seat& seat = plan.machine.seats[*over];
+  const RankPlacement& placement = plan.machine.placements[*over];
   plan.shortfalls.push_back(
       {Shortfall::Kind::kBudget,
        fmt::format("rank {} needs {} on {} and its budget is {} ({} on the card, {} of {} free)", *over,
-                   format_bytes(plan.ranks[*over].device_bytes), describe_gpu(seat),
+                   format_bytes(plan.ranks[*over].device_bytes), describe_gpu(placement),
                    format_bytes(plan.ranks[*over].device_budget), counted(std::ssize(sharers), "rank"),
-                   format_bytes(seat.gpu.free_bytes), format_bytes(seat.gpu.total_bytes)),
+                   format_bytes(placement.gpu.free_bytes), format_bytes(placement.gpu.total_bytes)),
        {*over}});
 }
 
@@ -158,13 +158,13 @@ void add_node(Plan& plan, const std::vector<Index>& ranks, std::optional<Bytes> 
   if (configured_limit) node.limit = {*configured_limit, "memory.host_limit"};
   for (const Index rank : ranks) {
     node.host_bytes = saturating_sum(node.host_bytes, plan.ranks[rank].host_bytes);
-    node.limit = tightest({node.limit, plan.machine.seats[rank].host_limit});
+    node.limit = tightest({node.limit, plan.machine.placements[rank].host_limit});
   }
   if (node.host_bytes > node.limit.bytes) {
     plan.shortfalls.push_back(
         {Shortfall::Kind::kHost,
          fmt::format("{} needs {} of host memory for {} and the limit is {} ({})",
-                     plan.machine.seats[ranks.front()].host, format_bytes(node.host_bytes),
+                     plan.machine.placements[ranks.front()].host, format_bytes(node.host_bytes),
                      counted(std::ssize(ranks), "rank"), format_bytes(node.limit.bytes), node.limit.source),
          ranks});
   }
@@ -179,20 +179,20 @@ Bytes Plan::disk_bytes() const {
   return static_cast<Bytes>(std::min(bytes, 0x1p61));
 }
 
-Plan draw_up_plan(const Machine& machine, const MemoryRules& rules,
-                  const std::function<const Demand&(Index)>& demand_of, KeptCheckpoints kept) {
+Plan make_plan(const Machine& machine, const MemoryRules& rules,
+               const std::function<const MemoryNeeds&(Index)>& needs_of, KeptCheckpoints kept) {
   Plan plan;
   plan.machine = machine;
   plan.ranks.resize(machine.ranks());
   const std::vector<Index> local_ranks = machine.local_ranks();
   const std::vector<Role> roles = assign_roles(machine, local_ranks);
-  plan.checkpoint_bytes = demand_of(0).ledger.state_bytes(Scope::kReplicated);
+  plan.checkpoint_bytes = needs_of(0).layout.state_bytes(StateScope::kReplicated);
   for (Index rank = 0; rank < machine.ranks(); ++rank) {
-    const Demand& demand = demand_of(rank);
-    plan.uses_onednn = plan.uses_onednn || demand.product_pieces > 0;
-    Itemiser(plan.ranks[rank], machine.seats[rank], roles[rank], demand).run();
-    plan.checkpoint_bytes = saturating_sum(plan.checkpoint_bytes, demand.ledger.state_bytes(Scope::kSharded));
-    plan.replay_bytes = saturating_sum(plan.replay_bytes, demand.ledger.state_bytes(Scope::kReplay));
+    const MemoryNeeds& needs = needs_of(rank);
+    plan.uses_onednn = plan.uses_onednn || needs.gemm_chunks > 0;
+    RankPlanner(plan.ranks[rank], machine.placements[rank], roles[rank], needs).run();
+    plan.checkpoint_bytes = saturating_sum(plan.checkpoint_bytes, needs.layout.state_bytes(StateScope::kSharded));
+    plan.replay_bytes = saturating_sum(plan.replay_bytes, needs.layout.state_bytes(StateScope::kReplay));
   }
   plan.kept = kept;
   plan.run_folder_in_memory = rules.run_folder_in_memory && kept.count > 0;

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "core/gpu_paths.hpp"
-#include "memory/declarations.hpp"
 #include "memory/machine.hpp"
+#include "memory/memory_layout.hpp"
 
 namespace lockstep {
 
@@ -89,24 +89,24 @@ struct MemoryRules {
 };
 
 // What one rank's components declare, and what the libraries will take on their behalf.
-struct Demand {
-  Ledger ledger;
+struct MemoryNeeds {
+  MemoryLayout layout;
   Index gradient_floats = 0;
   // Of the networks on a GPU.
-  Bytes product_workspace = 0;
+  Bytes gemm_workspace = 0;
   bool uses_cudnn = false;
   bool uses_graphs = false;
   // Of those on the CPU: the most pieces that oneDNN has of one product or convolution, and its copies of the filters.
-  Index product_pieces = 0;
-  Index convolution_pieces = 0;
-  Bytes product_weight_bytes = 0;  // of the largest layer
-  Bytes ragged_product_bytes = 0;  // what its copies of operands of ever-changing sizes leave on the heap
+  Index gemm_chunks = 0;
+  Index convolution_chunks = 0;
+  Bytes gemm_weight_bytes = 0;  // of the largest layer
+  Bytes ragged_gemm_bytes = 0;  // what its copies of operands of ever-changing sizes leave on the heap
   Bytes filter_bytes = 0;
   Bytes filter_gradient_bytes = 0;
 };
 
 // Itemises every rank, gives out the GPU budgets, and holds the sums against them and the nodes' limits.
-Plan draw_up_plan(const Machine& machine, const MemoryRules& rules,
-                  const std::function<const Demand&(Index rank)>& demand_of, KeptCheckpoints kept = {});
+Plan make_plan(const Machine& machine, const MemoryRules& rules,
+               const std::function<const MemoryNeeds&(Index rank)>& needs_of, KeptCheckpoints kept = {});
 
 }  // namespace lockstep

@@ -10,11 +10,11 @@ namespace lockstep::reserve {
 
 // Memory that depends on the libraries a site has built with: what they hold once loaded, and what running adds.
 struct FromLoad {
-  Bytes least;
+  Bytes minimum;
   Bytes growth;
 
   // In whole MiB, because the reading varies by a few pages from one start to the next.
-  constexpr Bytes given(Bytes loaded) const { return std::max(least, loaded / kMiB * kMiB + growth); }
+  constexpr Bytes given(Bytes loaded) const { return std::max(minimum, loaded / kMiB * kMiB + growth); }
 };
 
 // Host, each rank.

@@ -75,12 +75,12 @@ Index TrunkBuilder::add_output(Index width, double gain, Activation activation, 
 }
 
 Index TrunkBuilder::add_actions(double gain, const std::string& name) {
-  const std::vector<ActionHead>& heads = description_.spaces.actions;
-  if (std::ranges::all_of(heads, &std::string::empty, &ActionHead::grid)) {
+  const std::vector<ActionSpec>& heads = description_.spaces.actions;
+  if (std::ranges::all_of(heads, &std::string::empty, &ActionSpec::grid)) {
     return add_output(description_.action_outputs(), gain, Activation::kNone, name);
   }
   std::vector<Index> outputs;
-  for (const ActionHead& head : heads) {
+  for (const ActionSpec& head : heads) {
     const std::string own = "policy_" + head.name;
     if (head.grid.empty()) {
       outputs.push_back(add_output(head.size, gain, Activation::kNone, own));

@@ -7,7 +7,7 @@ namespace lockstep {
 namespace {
 
 // A hidden layer's gradient lives from its last reader's turn to its own, so chains of any length share two buffers.
-std::vector<DeviceSpan<float>> declare_layer_gradients(const Declarations& memory, const Graph& graph, Index rows) {
+std::vector<DeviceSpan<float>> declare_layer_gradients(const MemoryScope& memory, const Graph& graph, Index rows) {
   struct Scratch {
     Index width;
     Index free_before;  // the turn of the layer that holds it
@@ -50,41 +50,42 @@ std::vector<bool> layers_from(const Graph& graph, Predicate is_source) {
   return reached;
 }
 
-std::vector<bool> read_by_one_product(const Graph& graph) {
+std::vector<bool> read_by_one_gemm(const Graph& graph) {
   std::vector<bool> found(graph.size());
   for (Index layer = 0; layer < graph.size(); ++layer) {
     const auto reads = [&](const LayerSpec& other) { return std::ranges::count(other.inputs, layer) > 0; };
     found[layer] = graph[layer].has_parameters() && graph[layer].kind != LayerKind::kLstm &&
-                   std::ranges::count_if(graph.layers(), reads) == 1 && graph[graph.last_reader(layer)].is_product();
+                   std::ranges::count_if(graph.layers(), reads) == 1 && graph[graph.last_reader(layer)].is_gemm();
   }
   return found;
 }
 
-Index most_filter_floats(const Network& network) {
-  Index most = 0;
+Index max_filter_floats(const Network& network) {
+  Index maximum = 0;
   for (Index layer = 0; layer < network.graph().size(); ++layer) {
-    if (network.graph()[layer].slides()) most = std::max(most, network.layout().weight(layer).size());
+    if (network.graph()[layer].has_spatial_kernel()) maximum = std::max(maximum, network.layout().weight(layer).size());
   }
-  return most;
+  return maximum;
 }
 
-Index most_bias_positions(const Graph& graph) {
-  Index most = 1;
-  for (const LayerSpec& layer : graph.layers()) most = std::max(most, layer.has_parameters() ? layer.positions() : 1);
-  return most;
+Index max_bias_positions(const Graph& graph) {
+  Index maximum = 1;
+  for (const LayerSpec& layer : graph.layers())
+    maximum = std::max(maximum, layer.has_parameters() ? layer.positions() : 1);
+  return maximum;
 }
 
 }  // namespace
 
-Backward::Backward(const Declarations& memory, const Network& network)
+Backward::Backward(const MemoryScope& memory, const Network& network)
     : network_(network),
       after_parameters_(layers_from(network.graph(), &LayerSpec::has_parameters)),
       after_inputs_(layers_from(network.graph(), &LayerSpec::takes_gradient)),
-      fused_(read_by_one_product(network.graph())),
-      totals_(memory.device<float>("gradient", {network.layout().size() + kTallyWidth})),
-      ones_(memory.device<float>("activations/ones", {network.most_rows(), most_bias_positions(network.graph())})),
-      filter_gradient_(memory.device<float>("activations/filter gradient", {most_filter_floats(network)})),
-      layer_gradients_(declare_layer_gradients(memory, network.graph(), network.most_rows())) {}
+      fused_(read_by_one_gemm(network.graph())),
+      totals_(memory.device<float>("gradient", {network.layout().size() + kLossStatsWidth})),
+      ones_(memory.device<float>("activations/ones", {network.max_rows(), max_bias_positions(network.graph())})),
+      filter_gradient_(memory.device<float>("activations/filter gradient", {max_filter_floats(network)})),
+      layer_gradients_(declare_layer_gradients(memory, network.graph(), network.max_rows())) {}
 
 void Backward::start(Device& device) const {
   device.launch(Fill{totals_, 0});
@@ -102,18 +103,20 @@ void Backward::add_columns(Device& device, DeviceSpan<float> sums, DeviceSpan<co
                    .accumulate = true});
 }
 
-struct Backward::Walk {
+struct Backward::BackwardPass {
   Device& device;
   const Batch& batch;
   const std::vector<bool>& wanted;  // the layers at whose outputs a gradient is needed
   bool for_parameters;
 };
 
-void Backward::add(Device& device, const Batch& batch) const { walk_back({device, batch, after_parameters_, true}); }
+void Backward::add(Device& device, const Batch& batch) const { run_backward({device, batch, after_parameters_, true}); }
 
-void Backward::to_inputs(Device& device, const Batch& batch) const { walk_back({device, batch, after_inputs_, false}); }
+void Backward::to_inputs(Device& device, const Batch& batch) const {
+  run_backward({device, batch, after_inputs_, false});
+}
 
-void Backward::walk_back(const Walk& walk) const {
+void Backward::run_backward(const BackwardPass& walk) const {
   const Index rows = walk.batch.rows;
   for (Index layer = network_.graph().size() - 1; layer >= 0; --layer) {
     const LayerSpec& spec = network_.graph()[layer];
@@ -130,9 +133,9 @@ void Backward::walk_back(const Walk& walk) const {
       walk.device.deactivate(output_gradient(layer, rows), network_.output(layer, rows), spec.activation);
     if (walk.for_parameters)
       add_columns(walk.device, network_.layout().bias(layer).in(totals_), output_gradient(layer, rows));
-    if (spec.is_product()) {
-      through_product(walk, layer);
-    } else if (spec.slides()) {
+    if (spec.is_gemm()) {
+      through_gemm(walk, layer);
+    } else if (spec.has_spatial_kernel()) {
       for (Range part = walk.batch.convolved_from(0); part.count > 0; part = walk.batch.convolved_from(part.end())) {
         through_convolution(walk, layer, part);
       }
@@ -142,7 +145,7 @@ void Backward::walk_back(const Walk& walk) const {
   }
 }
 
-void Backward::through_product(const Walk& walk, Index layer) const {
+void Backward::through_gemm(const BackwardPass& walk, Index layer) const {
   const Graph& graph = network_.graph();
   const Index rows = walk.batch.rows;
   const Index input = graph[layer].inputs.front();
@@ -169,7 +172,7 @@ void Backward::through_product(const Walk& walk, Index layer) const {
                         .activated = fused_[input] ? network_.output(input, rows) : DeviceSpan<float>()});
 }
 
-void Backward::through_convolution(const Walk& walk, Index layer, Range rows) const {
+void Backward::through_convolution(const BackwardPass& walk, Index layer, Range rows) const {
   const auto gradient = [&](Index of) {
     return output_gradient(of, rows.end()).from(rows.first * network_.graph()[of].size());
   };
@@ -191,7 +194,7 @@ void Backward::through_convolution(const Walk& walk, Index layer, Range rows) co
   walk.device.convolve(pass);
 }
 
-void Backward::through_norm(const Walk& walk, Index layer) const {
+void Backward::through_norm(const BackwardPass& walk, Index layer) const {
   const NormRows rows = network_.norm_rows(layer, walk.batch);
   const DeviceSpan<float> at_output = output_gradient(layer, walk.batch.rows);
   const DeviceSpan<float> at_input = output_gradient(network_.graph()[layer].inputs.front(), walk.batch.rows);
@@ -203,19 +206,19 @@ void Backward::through_norm(const Walk& walk, Index layer) const {
   walk.device.launch(NormBackward{rows, at_output, at_input});
 }
 
-void Backward::through_lstm(const Walk& walk, Index layer) const {
+void Backward::through_lstm(const BackwardPass& walk, Index layer) const {
   if (!walk.for_parameters || walk.batch.lengths.empty())
     fail("internal error: this pass cannot go back through an LSTM");
   const Index input = network_.graph()[layer].inputs.front();
-  Recurrence pass = network_.recurrence(layer, walk.batch);
-  pass.pass = Recurrence::Pass::kBackward;
+  LstmCall pass = network_.lstm_call(layer, walk.batch);
+  pass.pass = LstmCall::Pass::kBackward;
   pass.output_gradient = output_gradient(layer, walk.batch.rows);
   if (walk.wanted[input]) pass.input_gradient = output_gradient(input, walk.batch.rows);
   pass.weight_gradients = network_.layout().lstm(layer, totals_);
-  walk.device.recur(pass);
+  walk.device.run_lstm(pass);
 }
 
-void Backward::through_gathering(const Walk& walk, Index layer) const {
+void Backward::through_gathering(const BackwardPass& walk, Index layer) const {
   const Graph& graph = network_.graph();
   const LayerSpec& spec = graph[layer];
   const Index rows = walk.batch.rows;

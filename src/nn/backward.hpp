@@ -9,12 +9,12 @@ namespace lockstep {
 // A network's backward pass and the flat buffer that it adds gradients into, with the tally at its end.
 class Backward {
  public:
-  Backward(const Declarations& memory, const Network& network);
+  Backward(const MemoryScope& memory, const Network& network);
 
   // Parameter gradients, then the tally: what the ranks add up.
   DeviceSpan<float> totals() const { return totals_; }
   DeviceSpan<float> gradient() const { return totals_.subspan(0, network_.layout().size()); }
-  DeviceSpan<float> tally() const { return totals_.from(network_.layout().size()); }
+  DeviceSpan<float> loss_stats() const { return totals_.from(network_.layout().size()); }
 
   // Where a loss writes its gradient at a layer that no other layer reads, and where to_inputs() leaves its own.
   DeviceSpan<float> output_gradient(Index layer, Index rows) const {
@@ -30,14 +30,14 @@ class Backward {
   void add_columns(Device& device, DeviceSpan<float> sums, DeviceSpan<const float> matrix) const;
 
  private:
-  struct Walk;
+  struct BackwardPass;
 
-  void walk_back(const Walk& walk) const;
-  void through_product(const Walk& walk, Index layer) const;
-  void through_convolution(const Walk& walk, Index layer, Range rows) const;
-  void through_norm(const Walk& walk, Index layer) const;
-  void through_lstm(const Walk& walk, Index layer) const;
-  void through_gathering(const Walk& walk, Index layer) const;
+  void run_backward(const BackwardPass& walk) const;
+  void through_gemm(const BackwardPass& walk, Index layer) const;
+  void through_convolution(const BackwardPass& walk, Index layer, Range rows) const;
+  void through_norm(const BackwardPass& walk, Index layer) const;
+  void through_lstm(const BackwardPass& walk, Index layer) const;
+  void through_gathering(const BackwardPass& walk, Index layer) const;
 
   const Network& network_;
   // By layer: whether its output depends on a parameter, and on an input that takes a gradient.

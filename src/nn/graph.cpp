@@ -31,7 +31,7 @@ namespace {
 }
 
 // Its backward pass replaces the gradient at its input, so nothing else may add to that.
-bool reads_alone(const LayerSpec& layer) { return layer.has_parameters() && !layer.is_product(); }
+bool reads_alone(const LayerSpec& layer) { return layer.has_parameters() && !layer.is_gemm(); }
 
 ConvolutionShape shape_over(const LayerSpec& image, const LayerSpec& layer) {
   return {image.width, image.image_height, image.image_width, layer.width, layer.kernel, layer.stride, layer.padding};
@@ -101,7 +101,7 @@ Index Graph::add_dense(const std::string& name, Index input, Index width, Activa
 
 ConvolutionShape Graph::convolution(Index layer) const { return shape_over(input_of(layer), layers_[layer]); }
 
-bool Graph::has_convolutions() const { return std::ranges::any_of(layers_, &LayerSpec::slides); }
+bool Graph::has_convolutions() const { return std::ranges::any_of(layers_, &LayerSpec::has_spatial_kernel); }
 
 Index Graph::multiply_adds(Index layer) const {
   const LayerSpec& spec = layers_[layer];

@@ -43,10 +43,10 @@ struct LayerSpec {
     return kind != LayerKind::kInput && kind != LayerKind::kJoin && kind != LayerKind::kStack;
   }
   // A 1 x 1 convolution is a dense layer at each position.
-  bool is_product() const {
+  bool is_gemm() const {
     return kind == LayerKind::kDense || (kind == LayerKind::kConvolution && kernel == 1 && stride == 1 && padding == 0);
   }
-  bool slides() const { return kind == LayerKind::kConvolution && !is_product(); }
+  bool has_spatial_kernel() const { return kind == LayerKind::kConvolution && !is_gemm(); }
   bool operator==(const LayerSpec&) const = default;
 };
 

@@ -117,7 +117,7 @@ class InputReader {
 
   void take(const ObservationEntry& entry, const std::optional<Interval>& range, const std::string& choice) {
     if (choice == "ignore") {
-      if (std::ranges::count(observed_.spaces.actions, entry.name, &ActionHead::grid) > 0)
+      if (std::ranges::count(observed_.spaces.actions, entry.name, &ActionSpec::grid) > 0)
         refuse(entry, "holds the cells that an action chooses among, and cannot be ignored");
       inputs_.unseen.push_back(entry.name);
     } else if (is_planes(entry)) {

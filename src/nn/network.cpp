@@ -6,57 +6,59 @@ namespace lockstep {
 namespace {
 
 // A few rows pass through a small layer twice as fast if its weights lie along the outputs.
-constexpr Index kLeastTurnedWidth = 16;
-constexpr Index kMostTurnedWeights = 16'384;
+constexpr Index kMinTransposedWidth = 16;
+constexpr Index kMaxTransposedWeights = 16'384;
 
 }  // namespace
 
-Network::Network(const Declarations& memory, Graph graph, const std::vector<FreeParameter>& free_parameters, Room room)
+Network::Network(const MemoryScope& memory, Graph graph, const std::vector<FreeParameter>& free_parameters,
+                 WorkspaceLimits limits)
     : graph_(std::move(graph)),
       layout_(graph_, free_parameters),
-      room_(room),
+      limits_(limits),
       state_width_(graph_.state_width()),
       parameters_(layout_.declare_saved(memory, "parameters")) {
   for (Index layer = 0; layer < graph_.size(); ++layer)
     layers_.push_back(declare_layer(memory.within("activations"), layer));
   workspace_ = memory.device<std::byte>("cuDNN workspace",
-                                        {graph_.has_convolutions() || state_width_ > 0 ? room.workspace() : 0});
-  single_steps_ = memory.host<std::int32_t>("activations/lengths", {state_width_ > 0 ? room.rows : 0});
+                                        {graph_.has_convolutions() || state_width_ > 0 ? limits.workspace() : 0});
+  single_steps_ = memory.host<std::int32_t>("activations/lengths", {state_width_ > 0 ? limits.rows : 0});
 }
 
-Network::LayerMemory Network::declare_layer(const Declarations& memory, Index layer) const {
+Network::LayerMemory Network::declare_layer(const MemoryScope& memory, Index layer) const {
   const LayerSpec& spec = graph_[layer];
-  LayerMemory own{memory.device<float>(spec.name, {room_.rows, spec.size()}), std::vector<bool>(layer + 1)};
+  LayerMemory own{memory.device<float>(spec.name, {limits_.rows, spec.size()}), std::vector<bool>(layer + 1)};
   own.needs[layer] = true;
   for (const Index input : spec.inputs) {
     for (Index earlier = 0; earlier <= input; ++earlier)
       own.needs[earlier] = own.needs[earlier] || layers_[input].needs[earlier];
   }
-  if (spec.slides()) own.filters = memory.device<float>(spec.name + " filters", {layout_.weight(layer).size()});
-  if (spec.is_product() && spec.width >= kLeastTurnedWidth && layout_.weight(layer).size() <= kMostTurnedWeights)
-    own.turned = memory.device<float>(spec.name + " turned weights", {layout_.weight(layer).size()});
+  if (spec.has_spatial_kernel())
+    own.filters = memory.device<float>(spec.name + " filters", {layout_.weight(layer).size()});
+  if (spec.is_gemm() && spec.width >= kMinTransposedWidth && layout_.weight(layer).size() <= kMaxTransposedWeights)
+    own.transposed = memory.device<float>(spec.name + " transposed weights", {layout_.weight(layer).size()});
   if (spec.kind == LayerKind::kNorm)
-    own.statistics = memory.device<RowStatistics>(spec.name + " statistics", {room_.rows});
+    own.statistics = memory.device<RowStatistics>(spec.name + " statistics", {limits_.rows});
   if (spec.kind == LayerKind::kLstm) {
-    own.first_hidden = memory.device<float>(spec.name + " first hidden", {room_.rows, spec.width});
-    own.first_cell = memory.device<float>(spec.name + " first cell", {room_.rows, spec.width});
-    own.last_cell = memory.device<float>(spec.name + " last cell", {room_.rows, spec.width});
-    own.kept = memory.device<float>(spec.name + " gates", {room_.kept_floats(spec.width)});
+    own.first_hidden = memory.device<float>(spec.name + " first hidden", {limits_.rows, spec.width});
+    own.first_cell = memory.device<float>(spec.name + " first cell", {limits_.rows, spec.width});
+    own.last_cell = memory.device<float>(spec.name + " last cell", {limits_.rows, spec.width});
+    own.kept = memory.device<float>(spec.name + " gates", {limits_.kept_floats(spec.width)});
   }
   return own;
 }
 
-Network::Hold::Hold(const Network& network, Device& device) : network_(network) {
+Network::FrozenWeights::FrozenWeights(const Network& network, Device& device) : network_(network) {
   for (Index layer = 0; layer < network.graph_.size(); ++layer) {
-    if (network.graph_[layer].slides()) network.load_filters(device, layer, {});
-    if (const DeviceSpan<float> turned = network.layers_[layer].turned; !turned.empty()) {
+    if (network.graph_[layer].has_spatial_kernel()) network.load_filters(device, layer, {});
+    if (const DeviceSpan<float> transposed = network.layers_[layer].transposed; !transposed.empty()) {
       const Index width = network.graph_[layer].width;
-      device.launch(TransposeRows{turned, 0, network.layout_.weight(layer).in(network.parameters_), 0, 1, width,
-                                  turned.size() / width});
+      device.launch(TransposeRows{transposed, 0, network.layout_.weight(layer).in(network.parameters_), 0, 1, width,
+                                  transposed.size() / width});
     }
   }
-  network.held_ = true;
-  ++network.holds_;
+  network.frozen_ = true;
+  ++network.freezes_;
 }
 
 void Network::forward(Device& device, const Batch& batch) const {
@@ -100,8 +102,8 @@ Convolution Network::convolution(Convolution::Pass pass, Index layer, Range rows
           part(graph_[layer].inputs.front()),
           layers_[layer].filters,
           part(layer),
-          workspace_.subspan(0, room_.convolution_workspace),
-          held_ ? holds_ : 0};
+          workspace_.subspan(0, limits_.convolution_workspace),
+          frozen_ ? freezes_ : 0};
 }
 
 // Parameters stay in PyTorch's layout, so checkpoints and optimisers need not know of another.
@@ -113,22 +115,22 @@ void Network::load_filters(Device& device, Index layer, const Batch& batch) cons
 }
 
 void Network::convolve(Device& device, Index layer, const Batch& batch) const {
-  const bool held = is_held_for(batch);
-  if (!held) load_filters(device, layer, batch);
+  const bool frozen = is_frozen_for(batch);
+  if (!frozen) load_filters(device, layer, batch);
   for (Range part = batch.convolved_from(0); part.count > 0; part = batch.convolved_from(part.end())) {
     Convolution pass = convolution(Convolution::Pass::kForward, layer, part);
-    if (!held) pass.filters_version = 0;
+    if (!frozen) pass.filters_version = 0;
     device.convolve(pass);
   }
-  // At once, since a pass that was recorded under the Hold loads no filters.
-  if (held_ && !held) load_filters(device, layer, {});
+  // At once, since a pass that was recorded under the FrozenWeights loads no filters.
+  if (frozen_ && !frozen) load_filters(device, layer, {});
 }
 
-Recurrence Network::recurrence(Index layer, const Batch& batch) const {
+LstmCall Network::lstm_call(Index layer, const Batch& batch) const {
   const bool acting = batch.lengths.empty();
   if (acting) std::ranges::fill(single_steps_.first(batch.rows), 1);
   const LayerMemory& own = layers_[layer];
-  return {.pass = acting ? Recurrence::Pass::kInfer : Recurrence::Pass::kForward,
+  return {.pass = acting ? LstmCall::Pass::kInfer : LstmCall::Pass::kForward,
           .inputs = graph_.input_of(layer).width,
           .width = graph_[layer].width,
           .sequences = {acting ? single_steps_.first(batch.rows) : batch.lengths, batch.rows},
@@ -167,21 +169,22 @@ void Network::run_layer(Device& device, Index layer, const Batch& batch) const {
   const LayerSpec& spec = graph_[layer];
   const Index rows = batch.rows;
   if (!spec.has_parameters()) return gather_inputs(device, layer, rows);
-  if (spec.kind == LayerKind::kLstm) return device.recur(recurrence(layer, batch));
+  if (spec.kind == LayerKind::kLstm) return device.run_lstm(lstm_call(layer, batch));
   const DeviceSpan<const float> bias = layout_.bias(layer).in(parameters_for(batch));
-  if (spec.is_product()) {
-    const bool turned = is_held_for(batch) && !layers_[layer].turned.empty();
-    return device.multiply({.output = output(layer, rows),
-                            .left = output(spec.inputs.front(), rows),
-                            .right = turned ? layers_[layer].turned : layout_.weight(layer).in(parameters_for(batch)),
-                            .rows = rows * spec.positions(),
-                            .columns = spec.width,
-                            .depth = graph_.input_of(layer).width,
-                            .right_transposed = !turned,
-                            .activation = spec.activation,
-                            .bias = bias});
+  if (spec.is_gemm()) {
+    const bool transposed = is_frozen_for(batch) && !layers_[layer].transposed.empty();
+    return device.multiply(
+        {.output = output(layer, rows),
+         .left = output(spec.inputs.front(), rows),
+         .right = transposed ? layers_[layer].transposed : layout_.weight(layer).in(parameters_for(batch)),
+         .rows = rows * spec.positions(),
+         .columns = spec.width,
+         .depth = graph_.input_of(layer).width,
+         .right_transposed = !transposed,
+         .activation = spec.activation,
+         .bias = bias});
   }
-  if (spec.slides()) {
+  if (spec.has_spatial_kernel()) {
     convolve(device, layer, batch);
   } else {
     const NormRows input = norm_rows(layer, batch);

@@ -8,16 +8,16 @@
 namespace lockstep {
 
 // How much memory a network may work in. The first two numbers show in the rounding of its results.
-struct Room {
-  static constexpr Bytes kLeastWorkspace = 16 * kMiB;
+struct WorkspaceLimits {
+  static constexpr Bytes kMinWorkspace = 16 * kMiB;
 
-  Index rows = 0;                                 // samples at a time
-  Bytes convolution_workspace = kLeastWorkspace;  // cuDNN's, which LSTMs use too
-  LstmSpaces lstm = {};                           // what cuDNN has asked for, where it has been asked
+  Index rows = 0;                               // samples at a time
+  Bytes convolution_workspace = kMinWorkspace;  // cuDNN's, which LSTMs use too
+  LstmSpaces lstm = {};                         // what cuDNN has asked for, where it has been asked
 
   Bytes workspace() const { return std::max(convolution_workspace, lstm.workspace); }
   Index kept_floats(Index lstm_width) const {
-    return std::max(rows * lstm_width * Recurrence::kKeptFloats, divide_up(lstm.reserve, sizeof(float)));
+    return std::max(rows * lstm_width * LstmCall::kKeptFloats, divide_up(lstm.reserve, sizeof(float)));
   }
 };
 
@@ -44,23 +44,24 @@ class Network {
  public:
   // A promise that the parameters stay as they are, under which passes do not lay out the weights again. A pass with
   // parameters of its own takes no part in it.
-  class Hold {
+  class FrozenWeights {
    public:
-    Hold(const Network& network, Device& device);
-    ~Hold() { network_.held_ = false; }
-    Hold(const Hold&) = delete;
-    Hold& operator=(const Hold&) = delete;
+    FrozenWeights(const Network& network, Device& device);
+    ~FrozenWeights() { network_.frozen_ = false; }
+    FrozenWeights(const FrozenWeights&) = delete;
+    FrozenWeights& operator=(const FrozenWeights&) = delete;
 
    private:
     const Network& network_;
   };
 
-  Network(const Declarations& memory, Graph graph, const std::vector<FreeParameter>& free_parameters, Room room);
+  Network(const MemoryScope& memory, Graph graph, const std::vector<FreeParameter>& free_parameters,
+          WorkspaceLimits limits);
 
   const Graph& graph() const { return graph_; }
   const ParameterLayout& layout() const { return layout_; }
-  Room room() const { return room_; }
-  Index most_rows() const { return room_.rows; }
+  WorkspaceLimits limits() const { return limits_; }
+  Index max_rows() const { return limits_.rows; }
   DeviceSpan<float> parameters() const { return parameters_; }
   // The caller fills those of the input layers.
   DeviceSpan<float> output(Index layer, Index rows) const {
@@ -82,7 +83,7 @@ class Network {
   // Passes over a layer's own arrays, which include the filters of the last forward pass.
   Convolution convolution(Convolution::Pass pass, Index layer, Range rows) const;
 
-  Recurrence recurrence(Index layer, const Batch& batch) const;
+  LstmCall lstm_call(Index layer, const Batch& batch) const;
   NormRows norm_rows(Index layer, const Batch& batch) const;
 
  private:
@@ -90,19 +91,19 @@ class Network {
     DeviceSpan<float> output;
     std::vector<bool> needs;  // the layers that it depends on, itself too
     DeviceSpan<RowStatistics> statistics;
-    DeviceSpan<float> filters;  // channels-last
-    DeviceSpan<float> turned;   // [inputs, outputs], during a Hold
+    DeviceSpan<float> filters;     // channels-last
+    DeviceSpan<float> transposed;  // [inputs, outputs], during a FrozenWeights
     DeviceSpan<float> first_hidden;
     DeviceSpan<float> first_cell;
     DeviceSpan<float> last_cell;
     DeviceSpan<float> kept;
   };
 
-  LayerMemory declare_layer(const Declarations& memory, Index layer) const;
+  LayerMemory declare_layer(const MemoryScope& memory, Index layer) const;
   DeviceSpan<const float> parameters_for(const Batch& batch) const {
     return batch.parameters.empty() ? parameters_ : batch.parameters;
   }
-  bool is_held_for(const Batch& batch) const { return held_ && batch.parameters.empty(); }
+  bool is_frozen_for(const Batch& batch) const { return frozen_ && batch.parameters.empty(); }
   void load_filters(Device& device, Index layer, const Batch& batch) const;
   void convolve(Device& device, Index layer, const Batch& batch) const;
   void gather_inputs(Device& device, Index layer, Index rows) const;
@@ -110,15 +111,15 @@ class Network {
 
   Graph graph_;
   ParameterLayout layout_;
-  Room room_;
+  WorkspaceLimits limits_;
   Index state_width_;
   DeviceSpan<float> parameters_;
   std::vector<LayerMemory> layers_;
 
   DeviceSpan<std::byte> workspace_;
   std::span<std::int32_t> single_steps_;
-  mutable bool held_ = false;
-  mutable Index holds_ = 0;
+  mutable bool frozen_ = false;
+  mutable Index freezes_ = 0;
 };
 
 }  // namespace lockstep

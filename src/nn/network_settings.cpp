@@ -8,13 +8,13 @@
 namespace lockstep {
 namespace {
 
-constexpr Index kMostLayers = 64;
+constexpr Index kMaxLayers = 64;
 
 std::vector<Index> read_layers(ConfigReader& config, const std::string& key, const std::vector<Index>& fallback,
-                               Index most) {
-  std::vector<Index> values = config.integers(key, fallback, {1, most});
-  if (std::ssize(values) > kMostLayers)
-    config.complain(key, fmt::format("has {} layers; the most is {}", values.size(), kMostLayers));
+                               Index maximum) {
+  std::vector<Index> values = config.integers(key, fallback, {1, maximum});
+  if (std::ssize(values) > kMaxLayers)
+    config.complain(key, fmt::format("has {} layers; the most is {}", values.size(), kMaxLayers));
   return values;
 }
 

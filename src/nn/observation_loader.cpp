@@ -5,7 +5,7 @@
 
 namespace lockstep {
 
-ObservationLoader::ObservationLoader(const Declarations& memory, const PolicyDescription& description)
+ObservationLoader::ObservationLoader(const MemoryScope& memory, const PolicyDescription& description)
     : description_(description),
       record_bytes_(description.spaces.record_bytes()),
       vector_width_(description.vector_width()),
@@ -16,7 +16,7 @@ ObservationLoader::ObservationLoader(const Declarations& memory, const PolicyDes
   host_channels_ = memory.pinned<PlaneChannel>("actors/channels", {std::ssize(channel_list_)});
   channels_ = memory.device<PlaneChannel>("actors/channels", {std::ssize(channel_list_)});
   if (!description.normalize_observations || vector_width_ == 0) return;
-  const Declarations own = memory.within("normalizers/observations");
+  const MemoryScope own = memory.within("normalizers/observations");
   moments_.emplace(own, vector_width_);
   host_normalizer_ = own.pinned<float>("published", {2, vector_width_});
   normalizer_ = own.device<float>("published", {2, vector_width_});
@@ -45,14 +45,14 @@ void ObservationLoader::observe(std::span<const std::byte> records) {
   moments_->count_samples(std::ssize(records) / record_bytes_);
 }
 
-void ObservationLoader::publish(Device& device) {
+void ObservationLoader::sync_to_device(Device& device) {
   std::ranges::copy(channel_list_, host_channels_.begin());
   device.upload(channels_, host_channels_);
   for (Index column = 0; moments_ && column < vector_width_; ++column) {
     exact_means_.host[column] = moments_->mean(column);
     host_normalizer_[column] = static_cast<float>(moments_->mean(column));
     host_normalizer_[vector_width_ + column] =
-        static_cast<float>(moments_->inverse_deviation(column, description_.least_variance));
+        static_cast<float>(moments_->inverse_deviation(column, description_.min_variance));
   }
   device.upload(normalizer_, host_normalizer_);
   device.upload(exact_means_.device, exact_means_.host);

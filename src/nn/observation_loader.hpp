@@ -13,7 +13,7 @@ namespace lockstep {
 class ObservationLoader {
  public:
   // `description` outlives it.
-  ObservationLoader(const Declarations& memory, const PolicyDescription& description);
+  ObservationLoader(const MemoryScope& memory, const PolicyDescription& description);
 
   // Null when observations are not normalised.
   RunningMoments* moments() { return moments_ ? &*moments_ : nullptr; }
@@ -22,7 +22,7 @@ class ObservationLoader {
   // Counts host-side records towards the normaliser's next update.
   void observe(std::span<const std::byte> records);
   // Queues the copies that give the device the present normaliser.
-  void publish(Device& device);
+  void sync_to_device(Device& device);
   // Into any network that starts with the description's inputs.
   void load(Device& device, const Records& records, const Network& network) const;
 

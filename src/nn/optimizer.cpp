@@ -2,12 +2,12 @@
 
 namespace lockstep {
 
-Optimizer::Optimizer(const Declarations& memory, const Network& network, const OptimizerSettings& settings)
+Optimizer::Optimizer(const MemoryScope& memory, const Network& network, const OptimizerSettings& settings)
     : settings_(settings), parameters_(network.parameters()) {
-  const Declarations own = memory.within("optimizer");
+  const MemoryScope own = memory.within("optimizer");
   if (settings.method == OptimizerMethod::kAdam) first_moment_ = network.layout().declare_saved(own, "first_moment");
   second_moment_ = network.layout().declare_saved(own, "second_moment");
-  bias_corrections_ = own.saved_device<double>("bias_corrections", Scope::kReplicated, {2});
+  bias_corrections_ = own.saved_device<double>("bias_corrections", StateScope::kReplicated, {2});
   control_ = own.device<UpdateControl>("control", {1});
   host_control_ = own.pinned<UpdateControl>("control", {1});
   Index parts = parameters_.size();
@@ -32,8 +32,8 @@ void Optimizer::decide(Device& device, const Backward& reduced) const {
   for (std::size_t level = 1; level < norm_levels_.size(); ++level) {
     device.launch(SumChunks<false>{norm_levels_[level], norm_levels_[level - 1]});
   }
-  device.launch(DecideUpdate{control_, norm_levels_.back(), reduced.tally(), bias_corrections_, settings_.moments,
-                             settings_.largest_norm, settings_.largest_divergence});
+  device.launch(DecideUpdate{control_, norm_levels_.back(), reduced.loss_stats(), bias_corrections_, settings_.moments,
+                             settings_.max_grad_norm, settings_.max_kl});
 }
 
 void Optimizer::step(Device& device, const Backward& reduced) const {

@@ -11,15 +11,15 @@ enum class OptimizerMethod { kAdam, kRmsProp };
 
 struct OptimizerSettings {
   MomentSettings moments;
-  float largest_norm = 0;        // 0 for no clipping
-  float largest_divergence = 0;  // 0 for no early stop
+  float max_grad_norm = 0;  // 0 for no clipping
+  float max_kl = 0;         // 0 for no early stop
   OptimizerMethod method = OptimizerMethod::kAdam;
 };
 
 // The last stage of an update: average, clip, and step, or skip when the reduced gradient says so.
 class Optimizer {
  public:
-  Optimizer(const Declarations& memory, const Network& network, const OptimizerSettings& settings);
+  Optimizer(const MemoryScope& memory, const Network& network, const OptimizerSettings& settings);
 
   DeviceSpan<const UpdateControl> control() const { return control_; }
 
@@ -30,7 +30,7 @@ class Optimizer {
   const UpdateControl& outcome(Device& device);
 
  private:
-  friend class ApplyStage;
+  friend class OptimizerStep;
 
   void decide(Device& device, const Backward& reduced) const;
   void step(Device& device, const Backward& reduced) const;

@@ -50,10 +50,10 @@ void ParameterLayout::add(Tensor tensor) {
 
 Index ParameterLayout::largest_tensor() const { return std::ranges::max(tensors_, {}, &Tensor::size).size(); }
 
-DeviceSpan<float> ParameterLayout::declare_saved(const Declarations& memory, const std::string& name) const {
+DeviceSpan<float> ParameterLayout::declare_saved(const MemoryScope& memory, const std::string& name) const {
   const DeviceSpan<float> flat = memory.device<float>(name, {size_});
   for (const Tensor& tensor : tensors_) {
-    memory.within(name).save(tensor.name, Scope::kReplicated, tensor.in(flat), tensor.shape);
+    memory.within(name).save(tensor.name, StateScope::kReplicated, tensor.in(flat), tensor.shape);
   }
   return flat;
 }

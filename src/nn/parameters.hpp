@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "device/device.hpp"
-#include "memory/declarations.hpp"
+#include "memory/memory_layout.hpp"
 #include "nn/graph.hpp"
 
 namespace lockstep {
@@ -44,7 +44,7 @@ class ParameterLayout {
   }
 
   // Declares a buffer with this layout, saved tensor by tensor under "name/".
-  DeviceSpan<float> declare_saved(const Declarations& memory, const std::string& name) const;
+  DeviceSpan<float> declare_saved(const MemoryScope& memory, const std::string& name) const;
 
  private:
   void add(Tensor tensor);

@@ -16,18 +16,18 @@ std::vector<FreeParameter> free_parameters(const PolicyDescription& description)
 
 }  // namespace
 
-Policy::Policy(const Declarations& memory, PolicyDescription description, Room room)
+Policy::Policy(const MemoryScope& memory, PolicyDescription description, WorkspaceLimits limits)
     : description_(std::move(description)),
       record_bytes_(description_.spaces.record_bytes()),
       action_width_(description_.spaces.action_width()),
       state_width_(description_.graph.state_width()),
-      network_(memory, description_.graph, free_parameters(description_), room),
+      network_(memory, description_.graph, free_parameters(description_), limits),
       loader_(memory, description_) {
-  const std::vector<ActionHead>& heads = description_.spaces.actions;
-  const Shape uses = {std::ranges::count_if(heads, [](const ActionHead& head) { return !head.used_by.empty(); }),
+  const std::vector<ActionSpec>& heads = description_.spaces.actions;
+  const Shape uses = {std::ranges::count_if(heads, [](const ActionSpec& head) { return !head.used_by.empty(); }),
                       heads.front().size};
   const Shape ranges = {description_.maps_actions() ? action_width_ : 0};
-  const Declarations own = memory.within("actors");
+  const MemoryScope own = memory.within("actors");
   host_heads_ = own.pinned<HeadLayout>("heads", {std::ssize(heads)});
   heads_ = own.device<HeadLayout>("heads", {std::ssize(heads)});
   host_uses_ = own.pinned<std::uint8_t>("uses", uses);
@@ -40,8 +40,8 @@ void Policy::lay_out_heads() {
   const Spaces& spaces = description_.spaces;
   HeadLayout next{.log_std = 0, .uses = 0};
   for (Index i = 0; i < std::ssize(host_heads_); ++i) {
-    const ActionHead& head = spaces.actions[i];
-    const bool continuous = head.kind == ActionHead::Kind::kContinuous;
+    const ActionSpec& head = spaces.actions[i];
+    const bool continuous = head.kind == ActionSpec::Kind::kContinuous;
     const auto size = static_cast<std::int32_t>(head.size);
     host_heads_[i] = {size,
                       next.output,
@@ -60,12 +60,12 @@ void Policy::lay_out_heads() {
   }
 }
 
-void Policy::publish(Device& device) {
+void Policy::sync_to_device(Device& device) {
   lay_out_heads();
   device.upload(heads_, host_heads_);
   device.upload(uses_, host_uses_);
   device.upload(ranges_, host_ranges_);
-  loader_.publish(device);
+  loader_.sync_to_device(device);
   device.synchronize();
 }
 
@@ -83,19 +83,19 @@ ActionDistribution Policy::distribution(const Records& records) const {
           .uses = uses_};
 }
 
-void Policy::choose(Device& device, const Records& piece, Index first, const Acting& wanted) const {
+void Policy::choose(Device& device, const Records& chunk, Index first, const Acting& wanted) const {
   const DeviceSpan<float> actions = wanted.actions.from(first * action_width_);
   if (description_.deterministic) {
-    return device.launch(ScaleActions{actions, network_.output(description_.action_layer, piece.count), ranges_});
+    return device.launch(ScaleActions{actions, network_.output(description_.action_layer, chunk.count), ranges_});
   }
   Exploration exploration = wanted.exploration.value_or(Exploration{});
   exploration.first_slot += first;
   device.launch(
-      ChooseActions{distribution(piece), exploration, actions,
+      ChooseActions{distribution(chunk), exploration, actions,
                     wanted.log_probabilities.empty() ? DeviceSpan<float>() : wanted.log_probabilities.from(first),
                     wanted.exploration.has_value()});
   if (ranges_.empty() || !wanted.log_probabilities.empty()) return;
-  device.launch(ScaleActions{actions, actions.subspan(0, piece.count * action_width_), ranges_});
+  device.launch(ScaleActions{actions, actions.subspan(0, chunk.count * action_width_), ranges_});
 }
 
 void Policy::scale_samples(std::span<float> action_rows) const {
@@ -108,25 +108,25 @@ void Policy::scale_samples(std::span<float> action_rows) const {
 
 void Policy::act(Device& device, DeviceSpan<const std::byte> records, const Acting& wanted) const {
   const Index rows = records.size() / record_bytes_;
-  for (Index first = 0; first < rows; first += network_.most_rows()) {
-    const Records piece{records.from(first * record_bytes_), record_bytes_,
-                        std::min(rows - first, network_.most_rows())};
+  for (Index first = 0; first < rows; first += network_.max_rows()) {
+    const Records chunk{records.from(first * record_bytes_), record_bytes_,
+                        std::min(rows - first, network_.max_rows())};
     const DeviceSpan<float> states = wanted.states.from(first * state_width_);
-    loader_.load(device, piece, network_);
-    network_.load_states(device, states, piece.count);
+    loader_.load(device, chunk, network_);
+    network_.load_states(device, states, chunk.count);
     if (wanted.actions.empty() || wanted.values.empty()) {
       network_.forward_to(device, wanted.actions.empty() ? description_.value_layer : description_.action_layer,
-                          {piece.count});
+                          {chunk.count});
     } else {
-      network_.forward(device, {piece.count});
+      network_.forward(device, {chunk.count});
     }
     if (!wanted.values.empty()) {
       device.launch(
-          Copy{wanted.values.subspan(first, piece.count), network_.output(description_.value_layer, piece.count)});
+          Copy{wanted.values.subspan(first, chunk.count), network_.output(description_.value_layer, chunk.count)});
     }
     if (wanted.actions.empty()) continue;
-    choose(device, piece, first, wanted);
-    network_.store_states(device, states, piece.count);
+    choose(device, chunk, first, wanted);
+    network_.store_states(device, states, chunk.count);
   }
 }
 

@@ -18,7 +18,7 @@ struct Acting {
 // From raw observation records to actions and values. Batches beyond the network's room are taken in pieces.
 class Policy {
  public:
-  Policy(const Declarations& memory, PolicyDescription description, Room room);
+  Policy(const MemoryScope& memory, PolicyDescription description, WorkspaceLimits limits);
   Policy(const Policy&) = delete;
   Policy& operator=(const Policy&) = delete;
 
@@ -31,7 +31,7 @@ class Policy {
   void scale_samples(std::span<float> action_rows) const;
 
   // Gives the device the head layout and the normaliser. Call it before the first use and when the moments change.
-  void publish(Device& device);
+  void sync_to_device(Device& device);
 
   void act(Device& device, DeviceSpan<const std::byte> records, const Acting& wanted) const;
 
@@ -45,7 +45,7 @@ class Policy {
  private:
   void lay_out_heads();
   ActionDistribution distribution(const Records& records) const;
-  void choose(Device& device, const Records& piece, Index first, const Acting& wanted) const;
+  void choose(Device& device, const Records& chunk, Index first, const Acting& wanted) const;
 
   PolicyDescription description_;
   Bytes record_bytes_;

@@ -64,8 +64,8 @@ bool PolicyDescription::is_grid(const ObservationEntry& entry) const {
 
 bool PolicyDescription::is_vector(const ObservationEntry& entry) const { return is_seen(entry) && !is_grid(entry); }
 
-ActionRange PolicyDescription::action_range(const ActionHead& head, Index column) const {
-  if (!maps_actions() || head.kind == ActionHead::Kind::kDiscrete) return {};
+ActionRange PolicyDescription::action_range(const ActionSpec& head, Index column) const {
+  if (!maps_actions() || head.kind == ActionSpec::Kind::kDiscrete) return {};
   const float low = head.low[column];
   const float high = head.high[column];
   if (std::isfinite(low) && std::isfinite(high)) return range_between(low, high);
@@ -87,7 +87,7 @@ Index PolicyDescription::vector_input() const {
 
 Index PolicyDescription::action_outputs() const {
   Index outputs = 0;
-  for (const ActionHead& head : spaces.actions) outputs += head.size;
+  for (const ActionSpec& head : spaces.actions) outputs += head.size;
   return outputs;
 }
 

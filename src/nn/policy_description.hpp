@@ -43,7 +43,7 @@ struct PolicyDescription {
   std::map<std::string, ImageInput> images;
   bool normalize_observations = false;  // of the vector entries
   float observation_clip = 10;          // deviations, after normalising
-  double least_variance = 0;
+  double min_variance = 0;
   // It starts with an input for each image or grid, then one for the vector entries, flattened and joined.
   Graph graph;
   Index action_layer = -1;  // logits, advantages or means, head after head
@@ -67,7 +67,7 @@ struct PolicyDescription {
   bool is_gaussian() const { return !deterministic && spaces.continuous_width() > 0; }
   // Whether the network's continuous actions pass through action_range() on their way to the environment.
   bool maps_actions() const { return deterministic || (scale_actions && is_gaussian()); }
-  ActionRange action_range(const ActionHead& head, Index column) const;
+  ActionRange action_range(const ActionSpec& head, Index column) const;
 
   std::string to_json() const;
   static PolicyDescription from_json(const std::string& text);

@@ -14,7 +14,7 @@ using OrderedJson = nlohmann::ordered_json;
 // For reading. The ordered kind copies values as it grows, which deep nesting turns into a stack overflow.
 using Json = nlohmann::json;
 
-constexpr Index kMostSavedLayers = 4096;
+constexpr Index kMaxSavedLayers = 4096;
 
 constexpr std::array<std::string_view, 7> kKindNames = {"input", "dense",      "convolution", "join",
                                                         "stack", "layer_norm", "lstm"};
@@ -26,9 +26,9 @@ std::vector<float> read_bounds(const Json& values, float open) {
   return bounds;
 }
 
-Index read_size(const Json& value, Index least = 1) {
+Index read_size(const Json& value, Index minimum = 1) {
   const auto size = value.get<Index>();
-  if (size < least || size > std::numeric_limits<std::int32_t>::max()) bad_input("the policy has a size of {}", size);
+  if (size < minimum || size > std::numeric_limits<std::int32_t>::max()) bad_input("the policy has a size of {}", size);
   return size;
 }
 
@@ -56,8 +56,8 @@ void read_layer(const Json& json, Graph& graph) {
                   .kind = static_cast<LayerKind>(kind - kKindNames.begin()),
                   .width = read_size(json.at("width"))};
   if (layer.kind == LayerKind::kInput) return;
-  if (graph.size() >= kMostSavedLayers || std::ssize(json.at("inputs")) > kMostSavedLayers)
-    bad_input("the policy has more than {} layers", kMostSavedLayers);
+  if (graph.size() >= kMaxSavedLayers || std::ssize(json.at("inputs")) > kMaxSavedLayers)
+    bad_input("the policy has more than {} layers", kMaxSavedLayers);
   if (std::ranges::count(graph.layers(), layer.name, &LayerSpec::name) > 0)
     bad_input("the policy has two layers called {}", printable(layer.name));
   for (const Json& input : json.at("inputs")) layer.inputs.push_back(find_layer(graph, input));
@@ -87,12 +87,12 @@ Spaces read_spaces(const Json& json) {
   }
   for (const Json& head : json.at("actions")) {
     const bool discrete = head.at("kind") == "discrete";
-    spaces.actions.push_back({head.at("name"), discrete ? ActionHead::Kind::kDiscrete : ActionHead::Kind::kContinuous,
+    spaces.actions.push_back({head.at("name"), discrete ? ActionSpec::Kind::kDiscrete : ActionSpec::Kind::kContinuous,
                               read_size(head.at("size")), head.at("masked"), read_bounds(head.at("low"), -kInfinity),
                               read_bounds(head.at("high"), kInfinity), head.at("used_by"), head.at("grid")});
-    const Json& delivery = head.at("delivery");
-    spaces.actions.back().delivery = {delivery.at("first_option"), delivery.at("low"), delivery.at("high"),
-                                      delivery.at("rounded")};
+    const Json& decoding = head.at("delivery");
+    spaces.actions.back().decoding = {decoding.at("first_option"), decoding.at("low"), decoding.at("high"),
+                                      decoding.at("rounded")};
   }
   spaces.check();
   return spaces;
@@ -140,9 +140,9 @@ std::string PolicyDescription::to_json() const {
       json["observations"].back()["one_hot"] = {
           {"shape", given.shape}, {"starts", given.starts}, {"sizes", given.sizes}};
   }
-  for (const ActionHead& head : spaces.actions) {
+  for (const ActionSpec& head : spaces.actions) {
     json["actions"].push_back({{"name", head.name},
-                               {"kind", head.kind == ActionHead::Kind::kDiscrete ? "discrete" : "continuous"},
+                               {"kind", head.kind == ActionSpec::Kind::kDiscrete ? "discrete" : "continuous"},
                                {"size", head.size},
                                {"masked", head.masked},
                                {"low", head.low},
@@ -150,10 +150,10 @@ std::string PolicyDescription::to_json() const {
                                {"used_by", head.used_by},
                                {"grid", head.grid},
                                {"delivery",
-                                {{"first_option", head.delivery.first_option},
-                                 {"low", head.delivery.low},
-                                 {"high", head.delivery.high},
-                                 {"rounded", head.delivery.rounded}}}});
+                                {{"first_option", head.decoding.first_option},
+                                 {"low", head.decoding.low},
+                                 {"high", head.decoding.high},
+                                 {"rounded", head.decoding.rounded}}}});
   }
   json["players"] = spaces.players;
   json["unseen"] = unseen;
@@ -162,7 +162,7 @@ std::string PolicyDescription::to_json() const {
     json["images"][name] = {{"channels_first", image.channels_first}, {"pixel_max", image.pixel_max}};
   json["normalize_observations"] = normalize_observations;
   json["observation_clip"] = observation_clip;
-  json["least_variance"] = least_variance;
+  json["least_variance"] = min_variance;
   for (const LayerSpec& layer : graph.layers()) json["layers"].push_back(write_layer(graph, layer));
   json["action_layer"] = graph[action_layer].name;
   json["value_layer"] = value_layer < 0 ? OrderedJson() : OrderedJson(graph[value_layer].name);
@@ -178,7 +178,7 @@ PolicyDescription PolicyDescription::from_json(const std::string& text) try {
   PolicyDescription description = with_inputs(spaces, {json.at("unseen"), read_images(json, spaces)});
   description.normalize_observations = json.at("normalize_observations");
   description.observation_clip = json.at("observation_clip");
-  description.least_variance = json.at("least_variance");
+  description.min_variance = json.at("least_variance");
   description.deterministic = json.at("deterministic");
   description.scale_actions = json.value("scale_actions", false);
   description.initial_log_std = json.at("initial_log_std");

@@ -5,14 +5,14 @@
 
 namespace lockstep {
 
-RunningMoments::RunningMoments(const Declarations& memory, Index width)
-    : count_(memory.saved_host<double>("count", Scope::kReplicated, {1})),
-      mean_(memory.saved_host<double>("mean", Scope::kReplicated, {width})),
-      variance_(memory.saved_host<double>("variance", Scope::kReplicated, {width})),
+RunningMoments::RunningMoments(const MemoryScope& memory, Index width)
+    : count_(memory.saved_host<double>("count", StateScope::kReplicated, {1})),
+      mean_(memory.saved_host<double>("mean", StateScope::kReplicated, {width})),
+      variance_(memory.saved_host<double>("variance", StateScope::kReplicated, {width})),
       pending_(memory.host<double>("pending", {2 * width + 1})) {}
 
-double RunningMoments::inverse_deviation(Index column, double least_variance) const {
-  return count_[0] > 0 ? 1 / std::sqrt(std::max(variance_[column], least_variance) + 1e-8) : 1;
+double RunningMoments::inverse_deviation(Index column, double min_variance) const {
+  return count_[0] > 0 ? 1 / std::sqrt(std::max(variance_[column], min_variance) + 1e-8) : 1;
 }
 
 void RunningMoments::move_origin(std::span<const double> origin) {
@@ -25,7 +25,7 @@ void RunningMoments::move_origin(std::span<const double> origin) {
   }
 }
 
-void RunningMoments::absorb() {
+void RunningMoments::update() {
   const double total = count_[0] + pending_.back();
   if (total == 0) return;
   for (Index column = 0; column < width(); ++column) {

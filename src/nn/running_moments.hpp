@@ -2,23 +2,23 @@
 
 #include <span>
 
-#include "memory/declarations.hpp"
+#include "memory/memory_layout.hpp"
 
 namespace lockstep {
 
 // The mean and variance of some columns, over all ranks. Samples gather in pending(), which the ranks add up before
-// each of them calls absorb(); the moments themselves are thus the same bits everywhere.
+// each of them calls update(); the moments themselves are thus the same bits everywhere.
 class RunningMoments {
  public:
-  RunningMoments(const Declarations& memory, Index width);
+  RunningMoments(const MemoryScope& memory, Index width);
 
   Index width() const { return std::ssize(mean_); }
   double mean(Index column) const { return count_[0] > 0 ? mean_[column] : 0; }
   // 1 until there are samples.
-  double inverse_deviation(Index column, double least_variance = 0) const;
+  double inverse_deviation(Index column, double min_variance = 0) const;
 
-  bool has_absorbed() const { return count_[0] > 0; }
-  bool is_empty() const { return !has_absorbed() && pending_.back() == 0; }
+  bool has_samples() const { return count_[0] > 0; }
+  bool is_empty() const { return !has_samples() && pending_.back() == 0; }
   // Until there is a mean, sums are taken about an origin: a first sample, which differs from rank to rank.
   void start_at(Index column, double sample) { mean_[column] = sample; }
   std::span<const double> origin() const { return mean_; }
@@ -34,7 +34,7 @@ class RunningMoments {
   void count_samples(Index samples) { pending_.back() += static_cast<double>(samples); }
 
   std::span<double> pending() const { return pending_; }
-  void absorb();
+  void update();
 
  private:
   std::span<double> count_;

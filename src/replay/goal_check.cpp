@@ -19,8 +19,8 @@ constexpr const char* kWaysOut =
 
 }  // namespace
 
-GoalCheck::GoalCheck(const Declarations& memory, const Task& task, Index most_rows, bool endings)
-    : known_fault_(task.goal_fault()), endings_(endings), goals_(memory, task.spaces(), 2 * most_rows) {}
+GoalCheck::GoalCheck(const MemoryScope& memory, const EnvSpec& env_spec, Index max_rows, bool endings)
+    : known_fault_(env_spec.goal_fault()), endings_(endings), goals_(memory, env_spec.spaces(), 2 * max_rows) {}
 
 bool GoalCheck::is_too_many(Index differences) const { return differences > 1 + steps_ / kStepsPerExcusedDifference; }
 
@@ -42,7 +42,7 @@ void GoalCheck::compare(const Transitions& batch, Environment& environment) {
 void GoalCheck::compare_rewards(const Transitions& batch, Environment& environment) {
   const std::span<const float> computed = goals_.rewards(environment);
   for (Index row = 0; row < batch.rows; ++row) {
-    const float given = batch.backups.host[row].reward;
+    const float given = batch.td_targets.host[row].reward;
     const float allowed =
         kRewardTolerance * std::max(std::abs(given), 1.F) + kGoalPrecision * goals_.magnitude(2 * row);
     if (std::abs(computed[2 * row] - given) <= allowed || std::abs(computed[2 * row + 1] - given) <= allowed) continue;

@@ -11,7 +11,7 @@ namespace lockstep {
 // goal, they would for a relabelled one too.
 class GoalCheck {
  public:
-  GoalCheck(const Declarations& memory, const Task& task, Index most_rows, bool endings);
+  GoalCheck(const MemoryScope& memory, const EnvSpec& env_spec, Index max_rows, bool endings);
 
   // Takes one-step transitions that have not been relabelled. Throws if too many differ, or if the task knows that
   // they will. Reading a config does not, since it may be read only to evaluate.

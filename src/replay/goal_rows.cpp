@@ -5,12 +5,12 @@
 
 namespace lockstep {
 
-GoalRows::GoalRows(const Declarations& memory, const Spaces& spaces, Index most_rows)
+GoalRows::GoalRows(const MemoryScope& memory, const Spaces& spaces, Index max_rows)
     : layout_(spaces),
-      achieved_(memory.host<float>("achieved_goals", {most_rows, layout_.width()})),
-      desired_(memory.host<float>("desired_goals", {most_rows, layout_.width()})),
-      rewards_(memory.host<float>("goal_rewards", {most_rows})),
-      endings_(memory.host<std::uint8_t>("goal_endings", {most_rows})) {}
+      achieved_(memory.host<float>("achieved_goals", {max_rows, layout_.width()})),
+      desired_(memory.host<float>("desired_goals", {max_rows, layout_.width()})),
+      rewards_(memory.host<float>("goal_rewards", {max_rows})),
+      endings_(memory.host<std::uint8_t>("goal_endings", {max_rows})) {}
 
 Index GoalRows::add(std::span<const std::byte> achieving, std::span<const std::byte> desiring) {
   layout_.read_achieved(achieving, achieved_.subspan(count_ * layout_.width()));
@@ -19,10 +19,10 @@ Index GoalRows::add(std::span<const std::byte> achieving, std::span<const std::b
 }
 
 float GoalRows::magnitude(Index row) const {
-  float most = 0;
+  float maximum = 0;
   for (Index at = row * layout_.width(); at < (row + 1) * layout_.width(); ++at)
-    most = std::max({most, std::abs(achieved_[at]), std::abs(desired_[at])});
-  return most;
+    maximum = std::max({maximum, std::abs(achieved_[at]), std::abs(desired_[at])});
+  return maximum;
 }
 
 std::span<const float> GoalRows::rewards(Environment& environment) const {

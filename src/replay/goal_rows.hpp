@@ -8,7 +8,7 @@ namespace lockstep {
 // Pairs of an achieved and a desired goal, gathered so that the environment is asked about them in one call.
 class GoalRows {
  public:
-  GoalRows(const Declarations& memory, const Spaces& spaces, Index most_rows);
+  GoalRows(const MemoryScope& memory, const Spaces& spaces, Index max_rows);
 
   const GoalLayout& layout() const { return layout_; }
 

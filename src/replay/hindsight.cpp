@@ -2,14 +2,14 @@
 
 namespace lockstep {
 
-Hindsight::Hindsight(const Declarations& memory, const Spaces& spaces, Index most_rows, Relabel strategy, double share,
+Hindsight::Hindsight(const MemoryScope& memory, const Spaces& spaces, Index max_rows, Relabel strategy, double share,
                      bool endings)
     : strategy_(strategy),
       share_(share),
       endings_(endings),
-      goals_(memory, spaces, most_rows),
+      goals_(memory, spaces, max_rows),
       goal_record_(memory.host<std::byte>("goal_record", {spaces.record_bytes()})),
-      relabelled_(memory.host<Relabelled>("relabelled", {most_rows})) {}
+      relabelled_(memory.host<Relabelled>("relabelled", {max_rows})) {}
 
 Index Hindsight::goal_row(const StepReplay::Window& window, Random& random) const {
   const Index last = window.episode.end() - 1;
@@ -47,11 +47,11 @@ void Hindsight::relabel(Transitions& batch, const StepReplay& replay, Environmen
     goals_.add(next, next);
   }
   const std::span<const float> rewards = goals_.rewards(environment);
-  for (Index i = 0; i < count; ++i) batch.backups.host[chosen[i].row].reward = rewards[i];
+  for (Index i = 0; i < count; ++i) batch.td_targets.host[chosen[i].row].reward = rewards[i];
   if (!endings_) return;
   const std::span<const std::uint8_t> ends = goals_.endings(environment);
   for (Index i = 0; i < count; ++i)
-    batch.backups.host[chosen[i].row].discount = ends[i] != 0 || chosen[i].ends_anyway ? 0 : batch.step_discount;
+    batch.td_targets.host[chosen[i].row].discount = ends[i] != 0 || chosen[i].ends_anyway ? 0 : batch.step_discount;
 }
 
 }  // namespace lockstep

@@ -17,7 +17,7 @@ enum class Relabel {
 class Hindsight {
  public:
   // With `endings`, which the environment must offer, a relabelled step ends its episode as the new goal has it.
-  Hindsight(const Declarations& memory, const Spaces& spaces, Index most_rows, Relabel strategy, double share,
+  Hindsight(const MemoryScope& memory, const Spaces& spaces, Index max_rows, Relabel strategy, double share,
             bool endings = false);
 
   // The new rewards and endings are the environment's own.

@@ -29,8 +29,8 @@ Index descend(std::span<T> children, double& mass) {
 
 }  // namespace
 
-PriorityTree::PriorityTree(const Declarations& memory, Index slots, Index items_per_slot)
-    : weights_(memory.saved_host<float>("priorities", Scope::kReplay, {slots, items_per_slot})) {
+PriorityTree::PriorityTree(const MemoryScope& memory, Index slots, Index items_per_slot)
+    : weights_(memory.saved_host<float>("priorities", StateScope::kReplay, {slots, items_per_slot})) {
   Index nodes = size();
   do {
     nodes = divide_up(nodes, kFanOut);

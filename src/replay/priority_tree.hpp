@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "memory/declarations.hpp"
+#include "memory/memory_layout.hpp"
 
 namespace lockstep {
 
@@ -10,7 +10,7 @@ namespace lockstep {
 // its parts, so none drifts, and rebuild() gives the same bits from the saved weights.
 class PriorityTree {
  public:
-  PriorityTree(const Declarations& memory, Index slots, Index items_per_slot);
+  PriorityTree(const MemoryScope& memory, Index slots, Index items_per_slot);
 
   Index size() const { return std::ssize(weights_); }
   Index count() const { return count_; }

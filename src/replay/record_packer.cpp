@@ -8,10 +8,10 @@
 
 namespace lockstep {
 
-RecordPacker::RecordPacker(const Task& task) {
-  const Spaces& spaces = task.spaces();
+RecordPacker::RecordPacker(const EnvSpec& env_spec) {
+  const Spaces& spaces = env_spec.spaces();
   for (Index number = 0; const ObservationEntry& entry : spaces.observations) {
-    const Packing packing = task.packing(number);
+    const Packing packing = env_spec.packing(number);
     const Index frames = packing == Packing::kFrameStack ? entry.shape.front() : 1;
     add({entry.name, entry.type, spaces.entry_offset(number++), element_count(entry.shape) / frames, frames,
          packing == Packing::kBinary});

@@ -9,7 +9,7 @@ namespace lockstep {
 // An observation record in less room: masks and binary entries as bits, and of a frame stack only one frame.
 class RecordPacker {
  public:
-  explicit RecordPacker(const Task& task);
+  explicit RecordPacker(const EnvSpec& env_spec);
 
   Bytes packed_bytes() const { return packed_bytes_; }
   // How many packed records, one from each step, make up a whole one.

@@ -25,12 +25,12 @@ ReplaySettings ReplaySettings::read(ConfigReader& config, const ReplaySettings& 
   settings.importance_exponent = config.real("replay.importance_exponent", defaults.importance_exponent, {0, 1});
   const std::string saving = config.choice("replay.save", "all", {"all", "newest", "none"});
   if (saving != "all") settings.saving = saving == "newest" ? ReplaySaving::kNewest : ReplaySaving::kNone;
-  if (settings.per_slot() < settings.least_per_slot) {
+  if (settings.per_slot() < settings.min_per_slot) {
     config.complain(
         "replay.capacity",
         fmt::format("leaves each of the {} environments room for {}, and it needs {}; replay.capacity={} would work",
-                    settings.slots, settings.per_slot(), settings.least_per_slot,
-                    settings.slots * settings.least_per_slot));
+                    settings.slots, settings.per_slot(), settings.min_per_slot,
+                    settings.slots * settings.min_per_slot));
   }
   if (settings.warmup > settings.capacity) {
     config.complain("replay.warmup", fmt::format("is more than replay.capacity, {}; lower it", settings.capacity));
@@ -47,7 +47,7 @@ Index ReplaySettings::draws(Range own, Index batch) const {
 std::vector<std::string> ReplaySettings::smaller() const {
   constexpr Index kSmallestUseful = 1024;
   const Index half = capacity / 2;
-  if (half < std::max({kSmallestUseful, slots * least_per_slot, warmup})) return {};
+  if (half < std::max({kSmallestUseful, slots * min_per_slot, warmup})) return {};
   return {fmt::format("replay.capacity={}", half)};
 }
 

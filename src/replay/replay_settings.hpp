@@ -17,7 +17,7 @@ struct ReplaySettings {
   double importance_exponent = 0;
   ReplaySaving saving = ReplaySaving::kAll;
   Index slots = 1;  // of the job
-  Index least_per_slot = 1;
+  Index min_per_slot = 1;
 
   // `defaults` also gives the slots and the least that each needs.
   static ReplaySettings read(ConfigReader& config, const ReplaySettings& defaults);
@@ -31,7 +31,7 @@ struct ReplaySettings {
   }
   Index min_draws(Index own_slots) const { return batch_size * own_slots / slots; }
   Index max_draws(Index own_slots) const { return divide_up(batch_size * own_slots, slots); }
-  // As Recipe::smaller().
+  // As AlgorithmConfig::smaller().
   std::vector<std::string> smaller() const;
 };
 

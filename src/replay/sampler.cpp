@@ -6,8 +6,7 @@
 
 namespace lockstep {
 
-ReplaySampler::ReplaySampler(const Declarations& memory, const ReplaySettings& settings, Range slots,
-                             std::uint64_t seed)
+ReplaySampler::ReplaySampler(const MemoryScope& memory, const ReplaySettings& settings, Range slots, std::uint64_t seed)
     : settings_(settings),
       slots_(slots),
       seed_(seed),
@@ -18,18 +17,17 @@ ReplaySampler::ReplaySampler(const Declarations& memory, const ReplaySettings& s
 }
 
 float ReplaySampler::weight_of(double priority) const {
-  constexpr double kLeast = 1e-6;
-  constexpr double kMost = 1e12;
+  constexpr double kMin = 1e-6;
+  constexpr double kMax = 1e12;
   // A NaN ends the job through the gradient. Until then it must not spoil the sums.
-  return static_cast<float>(
-      std::pow(priority > kLeast ? std::min(priority, kMost) : kLeast, settings_.priority_exponent));
+  return static_cast<float>(std::pow(priority > kMin ? std::min(priority, kMax) : kMin, settings_.priority_exponent));
 }
 
 bool ReplaySampler::is_warm(const Group& world, const PriorityTree& tree, Index filled) {
   const auto items = static_cast<double>(tree.count());
   const bool always_draws = items > 0 && settings_.min_draws(slots_.count) > 0;
   std::array sums = {static_cast<double>(filled), items, always_draws ? 1.0 : 0.0, items > 0 ? 0.0 : 1.0};
-  world.sum(sums);
+  world.all_reduce_sum(sums);
   const auto [job_filled, job_items, ranks_that_always_draw, empty_ranks] = sums;
   job_items_ = job_items;
   // No batch may fall to empty ranks alone.
@@ -53,7 +51,7 @@ std::span<ReplaySampler::Draw> ReplaySampler::draw(const Group& world, const Pri
   const double mean_part = tree.total() / settings_.mean_draws(slots_.count);
   std::array rarest = {0.0};
   for (const Draw& own : draws) rarest[0] = std::max(rarest[0], mean_part / tree[own.item]);
-  world.maximum(rarest);
+  world.all_reduce_max(rarest);
   for (Draw& own : draws)
     own.importance =
         static_cast<float>(std::pow(mean_part / tree[own.item] / rarest[0], settings_.importance_exponent));

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/random.hpp"
-#include "ranks/group.hpp"
+#include "distributed/group.hpp"
 #include "replay/priority_tree.hpp"
 #include "replay/replay_settings.hpp"
 
@@ -15,7 +15,7 @@ class ReplaySampler {
     float importance = 1;
   };
 
-  ReplaySampler(const Declarations& memory, const ReplaySettings& settings, Range slots, std::uint64_t seed);
+  ReplaySampler(const MemoryScope& memory, const ReplaySettings& settings, Range slots, std::uint64_t seed);
 
   bool is_prioritized() const { return settings_.priority_exponent > 0; }
   // What the tree holds for a priority. It is never 0, which would drop the item.

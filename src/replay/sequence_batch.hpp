@@ -13,11 +13,11 @@ class SequenceBatch {
  public:
   struct Sequence {
     ReplaySampler::Draw draw;
-    SequenceReplay::Outline outline;
+    SequenceReplay::SequenceInfo info;
   };
 
-  SequenceBatch(const Declarations& memory, const Task& task, const SequenceShape& shape, Index max_draws,
-                Index most_rows, Index state_width);
+  SequenceBatch(const MemoryScope& memory, const EnvSpec& env_spec, const SequenceShape& shape, Index max_draws,
+                Index max_rows, Index state_width);
 
   void start(const SequenceReplay& replay, std::span<const ReplaySampler::Draw> draws);
   // Fills the host's arrays with the next piece, if there is one. `reward_clip` applies to each step.
@@ -28,20 +28,20 @@ class SequenceBatch {
 
   // All of the batch, and those of the piece; the longest first.
   std::span<const Sequence> drawn() const { return sequences_.first(drawn_); }
-  std::span<const Sequence> piece() const { return sequences_.subspan(piece_.first, piece_.count); }
-  Index turn_of(Index sequence, Index step) const { return first_turns_[step] + sequence; }
-  Index turns() const { return turns_; }
-  Index rows() const { return turns_ * shape_.team; }
-  std::span<const std::int32_t> lengths() const { return lengths_.first(piece_.count * shape_.team); }
+  std::span<const Sequence> chunk() const { return sequences_.subspan(chunk_.first, chunk_.count); }
+  Index time_step_of(Index sequence, Index step) const { return first_turns_[step] + sequence; }
+  Index time_steps() const { return time_steps_; }
+  Index rows() const { return time_steps_ * shape_.team; }
+  std::span<const std::int32_t> lengths() const { return lengths_.first(chunk_.count * shape_.team); }
   // The rows of each step of burn-in, and of `states`.
-  Index lead_rows() const { return leads_ * shape_.team; }
+  Index burn_in_rows() const { return leads_ * shape_.team; }
 
   Records records() const { return {observations_.device, record_bytes_, rows()}; }
   Records burn_in_records(Index step) const {
-    return {observations_.device.from((rows() + step * lead_rows()) * record_bytes_), record_bytes_, lead_rows()};
+    return {observations_.device.from((rows() + step * burn_in_rows()) * record_bytes_), record_bytes_, burn_in_rows()};
   }
   DeviceSpan<const float> actions() const { return actions_.device; }
-  DeviceSpan<const Turn> turn_list() const { return turn_list_.device.subspan(0, turns_); }
+  DeviceSpan<const TimeStep> time_step_list() const { return turn_list_.device.subspan(0, time_steps_); }
   // Queues a copy of the stored states, and returns where it goes.
   DeviceSpan<float> upload_states(Device& device) const;
   // For each of lengths(): its row of the states, or -1.
@@ -54,7 +54,7 @@ class SequenceBatch {
 
   SequenceShape shape_;
   Index longest_;
-  Index most_turns_;
+  Index max_turns_;
   Bytes record_bytes_;
   Index state_width_;
   std::span<Sequence> sequences_;
@@ -64,13 +64,13 @@ class SequenceBatch {
   std::span<float> rewards_;
   Staged<std::byte> observations_;
   Staged<float> actions_;
-  Staged<Turn> turn_list_;
+  Staged<TimeStep> turn_list_;
   Staged<float> states_;
   Staged<Index> first_states_;
 
   Index drawn_ = 0;
-  Range piece_;
-  Index turns_ = 0;
+  Range chunk_;
+  Index time_steps_ = 0;
   Index leads_ = 0;
 };
 

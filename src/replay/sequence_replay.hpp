@@ -15,10 +15,10 @@ struct SequenceShape {
   Index n_step = 1;
   Index team = 1;  // the players in a sequence: all of them, or one
 
-  Index seats(const Task& task) const { return task.spaces().players / team; }
+  Index agents(const EnvSpec& env_spec) const { return env_spec.spaces().players / team; }
   // The most observations of one player in a sequence, without its burn-in.
-  Index longest(const Task& task) const {
-    return task.compact_records() != nullptr ? task.compact_records()->longest_episode() : length + n_step;
+  Index longest(const EnvSpec& env_spec) const {
+    return env_spec.episode_codec() != nullptr ? env_spec.episode_codec()->longest_episode() : length + n_step;
   }
 };
 
@@ -33,12 +33,12 @@ struct SlotStep {
 // Sequences of steps, each with a priority for every seat. `weights` go to those that a call completes.
 class SequenceReplay {
  public:
-  struct Outline {
+  struct SequenceInfo {
     Index steps = 0;  // with those that are there only for the targets of earlier ones
     Index learned = 0;
     bool terminated = false;
     // It starts within an episode, so it has a burn-in, and before that the team's `state`, which is empty for zeros.
-    bool has_lead = false;
+    bool has_burn_in = false;
     std::span<const float> state = {};
 
     Index observations() const { return terminated ? steps : steps + 1; }
@@ -57,18 +57,19 @@ class SequenceReplay {
   virtual bool add(Index slot, const SlotStep& step, const Environment& environment,
                    std::span<const float> weights) = 0;
 
-  virtual Outline outline(Index item) const = 0;
+  virtual SequenceInfo info(Index item) const = 0;
   // `target` has rows for the burn-in, if there is one, and then for each observation. Its players are set here.
   virtual void expand(Index item, Expansion target) const = 0;
 };
 
 // For a task with compact records. Its capacity counts games.
-std::unique_ptr<SequenceReplay> make_game_replay(const Declarations& memory, const Task& task, Index slots, Index games,
-                                                 const SequenceShape& shape);
+std::unique_ptr<SequenceReplay> make_episode_replay(const MemoryScope& memory, const EnvSpec& env_spec, Index slots,
+                                                    Index games, const SequenceShape& shape);
 
 // For any other. Its capacity counts observations.
-std::unique_ptr<SequenceReplay> make_cut_replay(const Declarations& memory, const Task& task, Index slots, Index rows,
-                                                const SequenceShape& shape, Index state_width);
-Index least_cut_rows(const Task& task, const SequenceShape& shape);
+std::unique_ptr<SequenceReplay> make_fixed_length_replay(const MemoryScope& memory, const EnvSpec& env_spec,
+                                                         Index slots, Index rows, const SequenceShape& shape,
+                                                         Index state_width);
+Index min_fixed_length_rows(const EnvSpec& env_spec, const SequenceShape& shape);
 
 }  // namespace lockstep

@@ -6,26 +6,27 @@
 namespace lockstep {
 
 // Room for a whole window beside the start of the next episode, so that a slot that has had a window always has one.
-Index StepReplay::least_rows(const Task& task, const WindowShape& shape) {
-  return shape.before + shape.stride + shape.after + 2 * RecordPacker(task).frames() + 1;
+Index StepReplay::min_rows(const EnvSpec& env_spec, const WindowShape& shape) {
+  return shape.before + shape.stride + shape.after + 2 * RecordPacker(env_spec).frames() + 1;
 }
 
-StepReplay::StepReplay(const Declarations& memory, const Task& task, Index slots, Index rows, const WindowShape& shape)
-    : packer_(task),
+StepReplay::StepReplay(const MemoryScope& memory, const EnvSpec& env_spec, Index slots, Index rows,
+                       const WindowShape& shape)
+    : packer_(env_spec),
       shape_(shape),
       rows_(rows),
-      players_(task.spaces().players),
-      action_width_(task.spaces().action_width()),
-      record_bytes_(task.spaces().record_bytes()),
-      written_(memory.saved_host<Index>("written", Scope::kReplay, {slots})),
-      observations_(memory.saved_host<std::uint8_t>("observations", Scope::kReplay,
+      players_(env_spec.spaces().players),
+      action_width_(env_spec.spaces().action_width()),
+      record_bytes_(env_spec.spaces().record_bytes()),
+      written_(memory.saved_host<Index>("written", StateScope::kReplay, {slots})),
+      observations_(memory.saved_host<std::uint8_t>("observations", StateScope::kReplay,
                                                     {slots, rows, players_ * packer_.packed_bytes()})),
-      actions_(memory.saved_host<float>("actions", Scope::kReplay, {slots, rows, players_ * action_width_})),
-      rewards_(memory.saved_host<float>("rewards", Scope::kReplay, {slots, rows, players_})),
-      steps_(memory.saved_host<std::int32_t>("steps", Scope::kReplay, {slots, rows})),
-      steps_left_(memory.saved_host<std::int32_t>("steps_left", Scope::kReplay, {slots, rows})),
-      terminal_(memory.saved_host<std::uint8_t>("terminal", Scope::kReplay, {slots, rows})),
-      tree_(memory, slots, rows * shape.seats) {}
+      actions_(memory.saved_host<float>("actions", StateScope::kReplay, {slots, rows, players_ * action_width_})),
+      rewards_(memory.saved_host<float>("rewards", StateScope::kReplay, {slots, rows, players_})),
+      steps_(memory.saved_host<std::int32_t>("steps", StateScope::kReplay, {slots, rows})),
+      steps_left_(memory.saved_host<std::int32_t>("steps_left", StateScope::kReplay, {slots, rows})),
+      terminal_(memory.saved_host<std::uint8_t>("terminal", StateScope::kReplay, {slots, rows})),
+      tree_(memory, slots, rows * shape.agents) {}
 
 Index StepReplay::rows_written() const { return std::accumulate(written_.begin(), written_.end(), Index{0}); }
 
@@ -42,8 +43,8 @@ std::span<std::byte> StepReplay::packed(Index slot, Index row, Index player) con
 void StepReplay::append(Index slot, std::span<const std::byte> records, Index age, Index step) {
   const Index row = written_[slot]++;
   // The oldest window may lean on the row that this one replaces.
-  for (Index seat = 0; seat < shape_.seats; ++seat)
-    tree_.set(item(slot, row + shape_.before + packer_.frames() - 1, seat), 0);
+  for (Index agent = 0; agent < shape_.agents; ++agent)
+    tree_.set(item(slot, row + shape_.before + packer_.frames() - 1, agent), 0);
   for (Index player = 0; player < players_; ++player) {
     packer_.pack(records.subspan(player * record_bytes_, record_bytes_), age, packed(slot, row, player));
   }
@@ -54,7 +55,7 @@ void StepReplay::append(Index slot, std::span<const std::byte> records, Index ag
 
 bool StepReplay::complete(Index slot, Index row, std::span<const float> weights) {
   if (step_of(slot, row) % shape_.stride != 0) return false;
-  for (Index seat = 0; seat < shape_.seats; ++seat) tree_.set(item(slot, row, seat), weights[seat]);
+  for (Index agent = 0; agent < shape_.agents; ++agent) tree_.set(item(slot, row, agent), weights[agent]);
   return true;
 }
 
@@ -90,18 +91,18 @@ bool StepReplay::add(Index slot, std::span<const float> actions, std::span<const
 }
 
 StepReplay::Window StepReplay::window(Index item) const {
-  const Index place = item / shape_.seats;
+  const Index place = item / shape_.agents;
   const Index slot = place / rows_;
   const Index first = newest(slot) - (newest(slot) - place % rows_) % rows_;
   const Index last = steps_left_[place] == kOpen ? newest(slot) : first + steps_left_[place];
   const Index oldest = std::max(first - steps_[place], newest(slot) - rows_ + packer_.frames());
   const Index steps = std::min(shape_.after, last - first);
   return {
-      slot, item % shape_.seats, first, steps, terminal_[at(slot, first + steps)] != 0, {oldest, last + 1 - oldest}};
+      slot, item % shape_.agents, first, steps, terminal_[at(slot, first + steps)] != 0, {oldest, last + 1 - oldest}};
 }
 
 void StepReplay::prefetch(Index item) const {
-  const Index place = item / shape_.seats;
+  const Index place = item / shape_.agents;
   __builtin_prefetch(&steps_[place]);
   __builtin_prefetch(&steps_left_[place]);
   __builtin_prefetch(&terminal_[place]);

@@ -13,7 +13,7 @@ struct WindowShape {
   Index stride = 1;  // they start at these multiples of an episode's steps
   Index before = 0;  // steps that lead up to one, where the episode has them
   Index after = 1;   // steps in one, unless the episode ends sooner
-  Index seats = 1;   // items for each: one for every player, or one for all
+  Index agents = 1;  // items for each: one for every player, or one for all
 };
 
 // A ring of rows for each slot. A row holds an observation of every player, and what they then did and earned. An
@@ -23,16 +23,16 @@ class StepReplay {
  public:
   struct Window {
     Index slot = 0;
-    Index seat = 0;
+    Index agent = 0;
     Index first = 0;  // row
     Index steps = 0;
     bool terminated = false;  // by its last step
     Range episode;            // those of its rows that are still here, the last observation's too
   };
 
-  static Index least_rows(const Task& task, const WindowShape& shape);
+  static Index min_rows(const EnvSpec& env_spec, const WindowShape& shape);
 
-  StepReplay(const Declarations& memory, const Task& task, Index slots, Index rows, const WindowShape& shape);
+  StepReplay(const MemoryScope& memory, const EnvSpec& env_spec, Index slots, Index rows, const WindowShape& shape);
 
   PriorityTree& tree() { return tree_; }
   const PriorityTree& tree() const { return tree_; }
@@ -53,7 +53,7 @@ class StepReplay {
   bool add(Index slot, std::span<const float> actions, std::span<const float> rewards, std::span<const std::byte> next,
            Ending ending, std::span<const float> weights);
 
-  Index item(Index slot, Index row, Index seat = 0) const { return at(slot, row) * shape_.seats + seat; }
+  Index item(Index slot, Index row, Index agent = 0) const { return at(slot, row) * shape_.agents + agent; }
   // Of an item that has a weight.
   Window window(Index item) const;
   // Starts to bring its first row into the cache.

@@ -4,14 +4,14 @@
 
 namespace lockstep {
 
-Transitions::Transitions(const Declarations& memory, const Spaces& spaces, Index most_rows)
+Transitions::Transitions(const MemoryScope& memory, const Spaces& spaces, Index max_rows)
     : record_bytes(spaces.record_bytes()),
       action_width(spaces.action_width()),
-      windows(memory.host<StepReplay::Window>("windows", {most_rows})),
-      observations(memory, "observations", {most_rows, record_bytes}),
-      next_observations(memory, "next_observations", {most_rows, record_bytes}),
-      actions(memory, "actions", {most_rows, action_width}),
-      backups(memory, "backups", {most_rows}) {}
+      windows(memory.host<StepReplay::Window>("windows", {max_rows})),
+      observations(memory, "observations", {max_rows, record_bytes}),
+      next_observations(memory, "next_observations", {max_rows, record_bytes}),
+      actions(memory, "actions", {max_rows, action_width}),
+      td_targets(memory, "td_targets", {max_rows}) {}
 
 void Transitions::gather(const StepReplay& replay, std::span<const ReplaySampler::Draw> draws, double gamma) {
   rows = std::ssize(draws);
@@ -22,8 +22,9 @@ void Transitions::gather(const StepReplay& replay, std::span<const ReplaySampler
     replay.read(window.slot, window.first, 0, record(observations, row));
     replay.read(window.slot, window.first + window.steps, 0, record(next_observations, row));
     std::ranges::copy(replay.action(window.slot, window.first, 0), &actions.host[row * action_width]);
-    backups.host[row] = n_step_backup(window.steps, window.terminated, gamma, draws[row].importance,
-                                      [&](Index step) { return replay.reward(window.slot, window.first + step, 0); });
+    td_targets.host[row] =
+        n_step_target(window.steps, window.terminated, gamma, draws[row].importance,
+                      [&](Index step) { return replay.reward(window.slot, window.first + step, 0); });
   }
 }
 
@@ -31,7 +32,7 @@ void Transitions::upload(Device& device) const {
   observations.upload(device, rows * record_bytes);
   next_observations.upload(device, rows * record_bytes);
   actions.upload(device, rows * action_width);
-  backups.upload(device, rows);
+  td_targets.upload(device, rows);
 }
 
 }  // namespace lockstep

@@ -9,7 +9,7 @@ namespace lockstep {
 
 // A batch of one player's n-step transitions.
 struct Transitions {
-  Transitions(const Declarations& memory, const Spaces& spaces, Index most_rows);
+  Transitions(const MemoryScope& memory, const Spaces& spaces, Index max_rows);
 
   void gather(const StepReplay& replay, std::span<const ReplaySampler::Draw> draws, double gamma);
   void upload(Device& device) const;
@@ -26,7 +26,7 @@ struct Transitions {
   Staged<std::byte> observations;
   Staged<std::byte> next_observations;
   Staged<float> actions;
-  Staged<Backup> backups;
+  Staged<TdTarget> td_targets;
 };
 
 }  // namespace lockstep

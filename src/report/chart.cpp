@@ -24,13 +24,13 @@ double value_at(const std::vector<Point>& series, double step) {
 // A range widened to round numbers, and where it lies in the picture.
 class Axis {
  public:
-  Axis(double least, double most, double from, double to) : from_(from), to_(to) {
-    const double margin = most - least > 1e-6 * std::abs(most) ? 0 : std::max(std::abs(most) / 10, 1e-9);
-    const double rough = (most - least + 2 * margin) / 5;
+  Axis(double minimum, double maximum, double from, double to) : from_(from), to_(to) {
+    const double margin = maximum - minimum > 1e-6 * std::abs(maximum) ? 0 : std::max(std::abs(maximum) / 10, 1e-9);
+    const double rough = (maximum - minimum + 2 * margin) / 5;
     const double power = std::pow(10, std::floor(std::log10(rough)));
     tick_ = power * (rough <= power ? 1 : rough <= 2 * power ? 2 : rough <= 5 * power ? 5 : 10);
-    first_ = std::floor((least - (least == 0 ? 0 : margin)) / tick_);
-    last_ = std::ceil((most + margin) / tick_);
+    first_ = std::floor((minimum - (minimum == 0 ? 0 : margin)) / tick_);
+    last_ = std::ceil((maximum + margin) / tick_);
   }
 
   double place(double value) const { return std::lerp(from_, to_, (value / tick_ - first_) / (last_ - first_)); }
@@ -66,15 +66,15 @@ std::string draw_curve(const Curve& curve, const Axis& across, const Axis& up) {
   std::string line;
   std::string upper;
   std::string lower;
-  for (const Curve::Knot& knot : curve.knots) {
+  for (const Curve::Vertex& vertex : curve.vertices) {
     const auto point = [&](double value) {
-      return fmt::format("{:.1f},{:.1f} ", across.place(knot.step), up.place(value));
+      return fmt::format("{:.1f},{:.1f} ", across.place(vertex.step), up.place(value));
     };
-    line += point(knot.mean);
-    upper += point(knot.most);
-    lower.insert(0, point(knot.least));
+    line += point(vertex.mean);
+    upper += point(vertex.maximum);
+    lower.insert(0, point(vertex.minimum));
   }
-  const Curve::Knot& last = curve.knots.back();
+  const Curve::Vertex& last = curve.vertices.back();
   return fmt::format(
       R"(<g class="{}"><title>{}: {} at step {}</title>{}<polyline points="{}"/><circle cx="{:.1f}" cy="{:.1f}" r="2.5"/></g>)",
       curve.classes, html_text(curve.label), short_number(last.mean), short_number(last.step),
@@ -100,44 +100,44 @@ std::string short_number(double value) {
   return fmt::format("{:.4g}", value + 0.0);  // which turns -0 into 0
 }
 
-std::vector<Curve::Knot> Curve::combine(const std::vector<const std::vector<Point>*>& runs) {
-  constexpr Index kMostKnots = 400;
+std::vector<Curve::Vertex> Curve::combine(const std::vector<const std::vector<Point>*>& runs) {
+  constexpr Index kMaxVertices = 400;
   std::vector<const std::vector<Point>*> present = runs;
   std::erase_if(present, [](const std::vector<Point>* series) { return series->empty(); });
   if (present.empty()) return {};
   const std::vector<Point>& shortest =
       *std::ranges::min(present, {}, [](const std::vector<Point>* series) { return series->back().step; });
-  std::vector<Knot> knots(std::min(std::ssize(shortest), kMostKnots), {0, 0, INFINITY, -INFINITY});
-  for (Index number = 0; Knot & knot : knots) {
-    const Range points = share_of(std::ssize(shortest), number++, std::ssize(knots));
-    knot.step = shortest[points.end() - 1].step;
+  std::vector<Vertex> vertices(std::min(std::ssize(shortest), kMaxVertices), {0, 0, INFINITY, -INFINITY});
+  for (Index number = 0; Vertex & vertex : vertices) {
+    const Range points = share_of(std::ssize(shortest), number++, std::ssize(vertices));
+    vertex.step = shortest[points.end() - 1].step;
     for (const std::vector<Point>* series : present) {
       double mean = 0;
       for (Index i = points.first; i < points.end(); ++i)
         mean += value_at(*series, shortest[i].step) / static_cast<double>(points.count);
-      knot = {knot.step, knot.mean + mean / static_cast<double>(present.size()), std::min(knot.least, mean),
-              std::max(knot.most, mean)};
+      vertex = {vertex.step, vertex.mean + mean / static_cast<double>(present.size()), std::min(vertex.minimum, mean),
+                std::max(vertex.maximum, mean)};
     }
   }
-  return knots;
+  return vertices;
 }
 
 std::string chart(const std::string& title, const std::vector<Curve>& curves, bool from_zero) {
   double last_step = -1;
-  double least = from_zero ? 0 : INFINITY;
-  double most = -least;
+  double minimum = from_zero ? 0 : INFINITY;
+  double maximum = -minimum;
   for (const Curve& curve : curves) {
-    for (const Curve::Knot& knot : curve.knots) {
-      last_step = std::max(last_step, knot.step);
-      least = std::min(least, knot.least);
-      most = std::max(most, knot.most);
+    for (const Curve::Vertex& vertex : curve.vertices) {
+      last_step = std::max(last_step, vertex.step);
+      minimum = std::min(minimum, vertex.minimum);
+      maximum = std::max(maximum, vertex.maximum);
     }
   }
   if (last_step < 0) return "";
   const Axis across(0, last_step, kPlotLeft, kPlotRight);
-  const Axis up(least, most, kPlotBottom, kPlotTop);
+  const Axis up(minimum, maximum, kPlotBottom, kPlotTop);
   std::string svg = draw_grid(across, up);
-  for (const Curve& curve : curves) svg += curve.knots.empty() ? "" : draw_curve(curve, across, up);
+  for (const Curve& curve : curves) svg += curve.vertices.empty() ? "" : draw_curve(curve, across, up);
   return fmt::format(
       R"(<figure><figcaption>{0}</figcaption><svg viewBox="0 0 440 240" role="img" aria-label="{0}">{1}</svg></figure>)"
       "\n",

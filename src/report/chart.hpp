@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "report/run_record.hpp"
+#include "report/run_history.hpp"
 
 namespace lockstep {
 
@@ -16,17 +16,17 @@ std::string short_number(double value);
 
 // The mean of some runs' series, in a band from the least to the most of them.
 struct Curve {
-  struct Knot {
+  struct Vertex {
     double step;
     double mean;
-    double least;
-    double most;
+    double minimum;
+    double maximum;
   };
 
   // Over the steps that all of them cover, and averaged down to a few hundred knots. Empty series are left out.
-  static std::vector<Knot> combine(const std::vector<const std::vector<Point>*>& runs);
+  static std::vector<Vertex> combine(const std::vector<const std::vector<Point>*>& runs);
 
-  std::vector<Knot> knots;
+  std::vector<Vertex> vertices;
   std::string classes;  // of CSS, for its colour and dashes
   std::string label;
 };

@@ -6,8 +6,8 @@
 #include <cmath>
 
 #include "core/text.hpp"
+#include "metrics/metric.hpp"
 #include "report/chart.hpp"
-#include "report/metric.hpp"
 
 namespace lockstep {
 namespace {
@@ -46,8 +46,8 @@ struct Line {
 
 class Page {
  public:
-  explicit Page(const std::vector<RunRecord>& runs) {
-    for (const RunRecord& run : runs) {
+  explicit Page(const std::vector<RunHistory>& runs) {
+    for (const RunHistory& run : runs) {
       const auto group =
           std::ranges::find(groups_, run.experiment, [](const Seeds& seeds) { return seeds.front()->experiment; });
       (group == groups_.end() ? groups_.emplace_back() : *group).push_back(&run);
@@ -83,7 +83,7 @@ class Page {
   }
 
  private:
-  using Seeds = std::vector<const RunRecord*>;
+  using Seeds = std::vector<const RunHistory*>;
 
   static std::string section(const char* title, const char* note, const std::string& charts) {
     return charts.empty()
@@ -95,14 +95,14 @@ class Page {
   std::string for_runs(Write write) const {
     std::string html;
     for (std::size_t group = 0; group < groups_.size(); ++group) {
-      for (const RunRecord* run : groups_[group])
+      for (const RunHistory* run : groups_[group])
         html += write(*run, fmt::format("<i class=\"c{}\"></i>{}", group % kColours, html_text(run->name)));
     }
     return html;
   }
 
   bool uses_gpus() const {
-    return !for_runs([](const RunRecord& run, const std::string& name) {
+    return !for_runs([](const RunHistory& run, const std::string& name) {
               return run.total("device_planned_bytes") > 0 ? name : "";
             }).empty();
   }
@@ -112,13 +112,13 @@ class Page {
     for (std::size_t group = 0; group < groups_.size(); ++group) {
       for (const Line& line : lines) {
         std::vector<const std::vector<Point>*> series;
-        for (const RunRecord* run : groups_[group]) series.push_back(&run->series(line.field));
+        for (const RunHistory* run : groups_[group]) series.push_back(&run->series(line.field));
         const std::string others =
             series.size() > 1 ? fmt::format(" and {}", counted(std::ssize(series) - 1, "other")) : "";
         curves.push_back({Curve::combine(series), fmt::format("c{} {}", group % kColours, line.classes),
                           groups_[group].front()->name + others});
-        for (Curve::Knot& knot : curves.back().knots)
-          knot = {knot.step, knot.mean * line.unit, knot.least * line.unit, knot.most * line.unit};
+        for (Curve::Vertex& vertex : curves.back().vertices)
+          vertex = {vertex.step, vertex.mean * line.unit, vertex.minimum * line.unit, vertex.maximum * line.unit};
       }
     }
     return chart(title, curves, from_zero);
@@ -127,7 +127,7 @@ class Page {
   std::string summary() const {
     return "<div class=\"wide\"><table id=\"runs\"><tr><th>Run<th>Steps<th>Seconds<th>Training return<th>Last "
            "evaluation<th>Best evaluation\n" +
-           for_runs([](const RunRecord& run, const std::string& name) {
+           for_runs([](const RunHistory& run, const std::string& name) {
              const auto last = [&](const char* field) {
                return run.series(field).empty() ? "-" : short_number(run.series(field).back().value);
              };
@@ -144,7 +144,7 @@ class Page {
            "id=\"phases\"><tr><th>Run<th>"
            "<th><i class=\"c5\"></i>Collecting<th><i class=\"c4\"></i>Learning<th><i class=\"c6\"></i>Evaluating<th><i "
            "class=\"c7\"></i>Saving\n" +
-           for_runs([](const RunRecord& run, const std::string& name) {
+           for_runs([](const RunHistory& run, const std::string& name) {
              constexpr std::array kPhaseColours = {5, 4, 6, 7};
              double whole = 0;
              for (const char* field : kPhaseFields) whole += run.total(field);
@@ -162,7 +162,7 @@ class Page {
   }
 
   std::string configs() const {
-    return "<h2>Configs</h2>\n" + for_runs([](const RunRecord& run, const std::string& name) {
+    return "<h2>Configs</h2>\n" + for_runs([](const RunHistory& run, const std::string& name) {
              return fmt::format("<details><summary>{}</summary><pre>{}</pre></details>\n", name, html_text(run.config));
            });
   }
@@ -172,6 +172,6 @@ class Page {
 
 }  // namespace
 
-std::string report_page(const std::vector<RunRecord>& runs) { return Page(runs).html(); }
+std::string report_page(const std::vector<RunHistory>& runs) { return Page(runs).html(); }
 
 }  // namespace lockstep

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "report/run_record.hpp"
+#include "report/run_history.hpp"
 
 namespace lockstep {
 
@@ -12,6 +12,6 @@ namespace lockstep {
 inline constexpr std::string_view kReportOpening = "<!doctype html>\n<!-- lockstep report -->\n";
 
 // One page that needs no script and no other file. Runs that differ only in their seeds share a curve.
-std::string report_page(const std::vector<RunRecord>& runs);
+std::string report_page(const std::vector<RunHistory>& runs);
 
 }  // namespace lockstep

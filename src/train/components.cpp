@@ -2,65 +2,65 @@
 
 #include <algorithm>
 
-#include "train/initial_policy.hpp"
+#include "checkpoint/initial_policy.hpp"
 
 namespace lockstep {
 namespace {
 
-Range slots_of(const Settings& settings, const Portion& portion) {
-  return share_of(settings.slots, portion.rank, portion.ranks);
+Range slots_of(const Settings& settings, const RankShard& shard) {
+  return share_of(settings.slots, shard.rank, shard.ranks);
 }
 
-Room room_for(const Settings& settings, const Portion& portion) {
-  Room room = portion.room;
-  const Index useful = std::min(room.rows, settings.recipe->minibatch_rows(slots_of(settings, portion).count));
-  room.rows = std::max(useful, settings.recipe->least_rows());
-  return room;
+WorkspaceLimits limits_for(const Settings& settings, const RankShard& shard) {
+  WorkspaceLimits limits = shard.limits;
+  const Index useful = std::min(limits.rows, settings.algorithm->minibatch_rows(slots_of(settings, shard).count));
+  limits.rows = std::max(useful, settings.algorithm->min_rows());
+  return limits;
 }
 
-std::unique_ptr<Policy> declare_host_copy(const Declarations& memory, const Settings& settings, const Portion& portion,
+std::unique_ptr<Policy> declare_host_copy(const MemoryScope& memory, const Settings& settings, const RankShard& shard,
                                           Policy& policy) {
-  if (!portion.on_gpu || !settings.acts_on_cpu) return nullptr;
-  constexpr Index kMostRows = 256;  // more would only leave the cache
-  const Index rows = std::min(slots_of(settings, portion).count * policy.description().spaces.players, kMostRows);
-  auto copy =
-      std::make_unique<Policy>(memory.within("acting policy").on_host().unsaved(), policy.description(), Room{rows, 0});
+  if (!shard.on_gpu || !settings.acts_on_cpu) return nullptr;
+  constexpr Index kMaxRows = 256;  // more would only leave the cache
+  const Index rows = std::min(slots_of(settings, shard).count * policy.description().spaces.players, kMaxRows);
+  auto copy = std::make_unique<Policy>(memory.within("acting policy").on_host().unsaved(), policy.description(),
+                                       WorkspaceLimits{rows, 0});
   copy->loader().share_moments(policy.loader());
   return copy;
 }
 
-Lodging lodging_for(const Settings& settings, const Portion& portion) {
-  const Index slots = slots_of(settings, portion).count;
-  Lodging lodging = settings.lodging;
+EnvResources resources_for(const Settings& settings, const RankShard& shard) {
+  const Index slots = slots_of(settings, shard).count;
+  EnvResources resources = settings.resources;
   const bool gains =
-      portion.on_gpu && !settings.acts_on_cpu && settings.task->gains_from_halves(slots, lodging.threads);
-  if (slots >= 2 && settings.overlap.value_or(gains)) lodging.groups = 2;
-  return lodging;
+      shard.on_gpu && !settings.acts_on_cpu && settings.env_spec->gains_from_halves(slots, resources.threads);
+  if (slots >= 2 && settings.overlap.value_or(gains)) resources.groups = 2;
+  return resources;
 }
 
 EpisodeKeys training_keys(const Components& parts) {
-  return {parts.settings.seed, Purpose::kTrainingEpisodes, parts.actors.slots().first};
+  return {parts.settings.seed, Purpose::kTrainingEpisodes, parts.envs.slots().first};
 }
 
 }  // namespace
 
-Components::Components(const Declarations& memory, const Settings& run_settings, const Portion& portion)
+Components::Components(const MemoryScope& memory, const Settings& run_settings, const RankShard& shard)
     : settings(run_settings),
-      policy(memory, settings.recipe->describe_policy(settings.task->spaces()), room_for(settings, portion)),
-      policy_on_host(declare_host_copy(memory, settings, portion, policy)),
-      actors(memory, *settings.task, slots_of(settings, portion), lodging_for(settings, portion)),
+      policy(memory, settings.algorithm->describe_policy(settings.env_spec->spaces()), limits_for(settings, shard)),
+      policy_on_host(declare_host_copy(memory, settings, shard, policy)),
+      envs(memory, *settings.env_spec, slots_of(settings, shard), resources_for(settings, shard)),
       files(memory) {
-  const ActingSide side = policy_on_host ? ActingSide{memory.on_host(), *policy_on_host, actors, true}
-                                         : ActingSide{memory, policy, actors, false, portion.on_gpu};
-  algorithm = settings.recipe->make(memory, policy, side, settings.seed);
+  const ActingSide side = policy_on_host ? ActingSide{memory.on_host(), *policy_on_host, envs, true}
+                                         : ActingSide{memory, policy, envs, false, shard.on_gpu};
+  learner = settings.algorithm->make(memory, policy, side, settings.seed);
   Index largest = 0;
   for (const Network* network : networks()) largest = std::max(largest, network->layout().largest_tensor());
-  initial_tensor = memory.host<float>("initial weights", {portion.rank == 0 ? largest : 0});
-  settings.task->declare_common(memory);
+  initial_tensor = memory.host<float>("initial weights", {shard.rank == 0 ? largest : 0});
+  settings.env_spec->declare_common(memory);
   if (settings.eval.enabled())
-    evaluator.emplace(side.memory, *settings.eval_task, policy.description().graph, settings.eval, portion.ranks,
-                      settings.lodging);
-  const Declarations names = memory.within("counters");
+    evaluator.emplace(side.memory, *settings.eval_env_spec, policy.description().graph, settings.eval, shard.ranks,
+                      settings.resources);
+  const MemoryScope names = memory.within("counters");
   names.save("step", counters.step);
   names.save("iteration", counters.iteration);
   names.save("updates", counters.updates);
@@ -70,8 +70,8 @@ Components::Components(const Declarations& memory, const Settings& run_settings,
 }
 
 std::vector<const Network*> Components::networks() const {
-  if (algorithm->critic() == nullptr) return {&policy.network()};
-  return {&policy.network(), algorithm->critic()};
+  if (learner->critic() == nullptr) return {&policy.network()};
+  return {&policy.network(), learner->critic()};
 }
 
 std::vector<Graph> Components::graphs() const {
@@ -84,34 +84,34 @@ const Policy& Components::acting_policy(const Runtime& runtime) {
   if (!policy_on_host) return policy;
   runtime.device.download(host_view(policy_on_host->network().parameters()), policy.network().parameters());
   runtime.device.synchronize();
-  policy_on_host->publish(runtime.acting);
+  policy_on_host->sync_to_device(runtime.acting);
   return *policy_on_host;
 }
 
-void Components::rehearse(const Runtime& runtime, Recorder& recorder) {
+void Components::warm_up(const Runtime& runtime, GraphCapturer& capturer) {
   acting_policy(runtime);
-  algorithm->rehearse(runtime, recorder);
+  learner->warm_up(runtime, capturer);
 }
 
 void Components::collect(const Runtime& runtime, const Position& position) {
   acting_policy(runtime);
-  algorithm->collect(runtime, position);
+  learner->collect(runtime, position);
 }
 
 void Components::open_environments(ThreadPool& threads) {
-  actors.environment().open(threads);
+  envs.environment().open(threads);
   if (evaluator) evaluator->environment().open(threads);
 }
 
 Bytes Components::process_bytes() {
-  return actors.environment().process_bytes() + (evaluator ? evaluator->environment().process_bytes() : 0);
+  return envs.environment().process_bytes() + (evaluator ? evaluator->environment().process_bytes() : 0);
 }
 
 void Components::set_weights(Device& device, const Group& world, const Network& network, Index number,
                              const InitialPolicy* source) const {
   // Drawn on one rank, since the C library's log and cos may round differently on another's processor.
   for (const Tensor& tensor : network.layout().tensors()) {
-    world.together([&] {
+    world.run_or_fail_all([&] {
       if (!world.is_first()) return;
       const std::span<float> values = initial_tensor.first(tensor.size());
       if (source != nullptr && source->has_network(number)) return source->read(number, tensor, values);
@@ -119,21 +119,21 @@ void Components::set_weights(Device& device, const Group& world, const Network& 
     });
     const DeviceSpan<std::byte> target = tensor.in(network.parameters()).as<std::byte>();
     for (Bytes offset = 0; offset < target.size(); offset += std::ssize(files.staging())) {
-      const DeviceSpan<std::byte> piece = target.subspan(offset, std::ssize(files.staging()));
-      const std::span<std::byte> block = files.staging().first(piece.size());
+      const DeviceSpan<std::byte> chunk = target.subspan(offset, std::ssize(files.staging()));
+      const std::span<std::byte> block = files.staging().first(chunk.size());
       if (world.is_first())
         std::ranges::copy(std::as_bytes(initial_tensor).subspan(offset, block.size()), block.begin());
       world.broadcast(block);
-      device.upload(piece, block);
+      device.upload(chunk, block);
       device.synchronize();
     }
   }
 }
 
 void Components::start(Device& device, const Group& world) {
-  const Path& init_from = settings.recipe->network().init_from;
+  const Path& init_from = settings.algorithm->network().init_from;
   std::unique_ptr<InitialPolicy> source;
-  world.together([&] {
+  world.run_or_fail_all([&] {
     if (init_from.empty() || !world.is_first()) return;
     source =
         std::make_unique<InitialPolicy>(init_from, policy.description(), policy.network().layout(), files.staging());
@@ -142,17 +142,17 @@ void Components::start(Device& device, const Group& world) {
     set_weights(device, world, *network, number++, source.get());
   if (RunningMoments* moments = policy.loader().moments(); moments != nullptr && !init_from.empty())
     adopt_moments(*moments, world, source.get());
-  algorithm->start(device);
-  world.together([&] { actors.reset(training_keys(*this)); });
-  policy.publish(device);
+  learner->start(device);
+  world.run_or_fail_all([&] { envs.reset(training_keys(*this)); });
+  policy.sync_to_device(device);
 }
 
 bool Components::restore(Device& device, const Path& checkpoint, const ModelHeader& header, const StateList& state) {
   files.read_model(checkpoint / kModelFile, state, device);
-  const bool has_replay = files.read_shards(checkpoint, header, actors.slots(), state, device);
-  actors.resume(training_keys(*this));
-  algorithm->resume();
-  policy.publish(device);
+  const bool has_replay = files.read_shards(checkpoint, header, envs.slots(), state, device);
+  envs.resume(training_keys(*this));
+  learner->resume();
+  policy.sync_to_device(device);
   return has_replay;
 }
 

@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "checkpoint/state_files.hpp"
-#include "train/evaluator.hpp"
-#include "train/settings.hpp"
+#include "eval/evaluator.hpp"
+#include "runtime/settings.hpp"
 
 namespace lockstep {
 
@@ -24,16 +24,16 @@ struct Counters {
 };
 
 // A rank's part of the job.
-struct Portion {
+struct RankShard {
   Index rank = 0;
   Index ranks = 1;
-  Room room;
+  WorkspaceLimits limits;
   bool on_gpu = false;
 };
 
 // Everything of a training rank that holds memory or state. Constructing it only declares.
 struct Components {
-  Components(const Declarations& memory, const Settings& run_settings, const Portion& portion);
+  Components(const MemoryScope& memory, const Settings& run_settings, const RankShard& shard);
   Components(const Components&) = delete;
   Components& operator=(const Components&) = delete;
 
@@ -51,15 +51,15 @@ struct Components {
 
   // The policy that acts on runtime.acting, brought up to date.
   const Policy& acting_policy(const Runtime& runtime);
-  void rehearse(const Runtime& runtime, Recorder& recorder);
+  void warm_up(const Runtime& runtime, GraphCapturer& capturer);
   void collect(const Runtime& runtime, const Position& position);
 
   const Settings& settings;
   Counters counters;
   Policy policy;
   std::unique_ptr<Policy> policy_on_host;  // a copy to act with, under actors.device: cpu on a GPU
-  Actors actors;
-  std::unique_ptr<Algorithm> algorithm;
+  VectorEnv envs;
+  std::unique_ptr<Learner> learner;
   std::optional<Evaluator> evaluator;
   StateFiles files;
   std::span<float> initial_tensor;  // on the first rank only

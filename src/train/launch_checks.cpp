@@ -50,9 +50,9 @@ class Marker {
 
 // A network file system may take a moment to show what another node has made.
 bool appears_soon(const Path& path) {
-  constexpr double kPatienceSeconds = 3;
+  constexpr double kTimeoutSeconds = 3;
   for (const Stopwatch waiting; access(path.c_str(), F_OK) != 0;) {
-    if (waiting.seconds() > kPatienceSeconds) return false;
+    if (waiting.seconds() > kTimeoutSeconds) return false;
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
     // Opening a folder makes NFS check what it remembers of it.
     Path folder = ".";
@@ -70,7 +70,7 @@ bool appears_soon(const Path& path) {
 void check_same_request(const Group& world, const TrainRequest& request) {
   const std::string own = request_as_typed(request);
   const std::string first = world.broadcast(own);
-  world.together([&] {
+  world.run_or_fail_all([&] {
     if (own == first) return;
     bad_input(
         "it was given `{}`, but rank 0 `{}`. A config is for the whole job, so give every rank the same arguments", own,
@@ -84,15 +84,15 @@ void check_all_reach_folder(const Group& world, const Path& run) {
   if (world.is_first()) marker.emplace(run);
   const Path path = world.broadcast(marker ? marker->path().string() : "");
   const std::string first_host = world.broadcast(host_name());
-  world.together([&] {
+  world.run_or_fail_all([&] {
     if (path.empty()) return;
-    const char* remedy = "Every rank saves its part of a checkpoint there, so give --out a folder that all nodes share";
+    const char* advice = "Every rank saves its part of a checkpoint there, so give --out a folder that all nodes share";
     if (!appears_soon(path)) {
-      bad_input("cannot see the run folder {} of rank 0 on {}. {}{}", shell_word(run.string()), first_host, remedy,
+      bad_input("cannot see the run folder {} of rank 0 on {}. {}{}", shell_word(run.string()), first_host, advice,
                 run.is_relative() ? ", by its full path" : "");
     }
     if (access(("." / path.parent_path()).c_str(), W_OK) != 0)
-      bad_input("cannot write to the run folder {}: {}. {}", shell_word(run.string()), errno_text(), remedy);
+      bad_input("cannot write to the run folder {}: {}. {}", shell_word(run.string()), errno_text(), advice);
   });
 }
 

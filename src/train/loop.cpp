@@ -4,7 +4,7 @@
 #include "checkpoint/run_folder.hpp"
 #include "core/text.hpp"
 #include "core/units.hpp"
-#include "ranks/signals.hpp"
+#include "distributed/signals.hpp"
 #include "train/memory_watch.hpp"
 #include "train/replica_check.hpp"
 #include "train/reporter.hpp"
@@ -30,11 +30,11 @@ class Loop : ReadyRank {
         reporter_(world, settings, plan, counters_, metrics, console),
         watch_(plan, world.rank(), hardware.node(), [this] { return parts.process_bytes(); }),
         replicas_(state, parts.files.staging()) {
-    parts.actors.call_before_steps([this] {
+    parts.envs.call_before_steps([this] {
       if (watch_.rank_is_near_limit()) throw NearMemoryLimit();
     });
   }
-  ~Loop() { parts.actors.call_before_steps({}); }
+  ~Loop() { parts.envs.call_before_steps({}); }
   Loop(const Loop&) = delete;
   Loop& operator=(const Loop&) = delete;
 
@@ -48,17 +48,17 @@ class Loop : ReadyRank {
       if (!collect(position)) return stop_within_rollout();
       evaluation_is_due = false;
       progress().phase = Phase::kLearning;
-      const Lesson lesson = parts.algorithm->learn(runtime_, position);
+      const UpdateStats stats = parts.learner->learn(runtime_, position);
       finish(Phase::kLearning);
-      advance(lesson);
+      advance(stats);
       agree();
 
       const auto evaluation = parts.evaluator && is_due(settings.eval.every_steps) ? evaluate() : std::nullopt;
       const bool saves = is_due(settings.checkpoint_every_steps) || save_is_due_ || stop_ != Stop::kNone ||
                          counters_.best_step == counters_.step;
       if (saves || counters_.iteration % kIterationsPerCheck == 0) replicas_.run(runtime_);
-      if (evaluation || saves || is_due(settings.report_every_steps)) report(lesson, evaluation);
-      if (saves) save(settings.recipe->replay_saving());
+      if (evaluation || saves || is_due(settings.report_every_steps)) report(stats, evaluation);
+      if (saves) save(settings.algorithm->replay_saving());
     }
     return conclude();
   }
@@ -86,7 +86,7 @@ class Loop : ReadyRank {
     }
     if (parts.evaluator) parts.evaluator->environment().check_processes();
     finish(Phase::kCollecting);
-    world.sum(unfinished);
+    world.all_reduce_sum(unfinished);
     return unfinished[0] == 0;
   }
 
@@ -106,17 +106,17 @@ class Loop : ReadyRank {
     return conclude();
   }
 
-  void advance(const Lesson& lesson) {
+  void advance(const UpdateStats& stats) {
     previous_step_ = counters_.step;
-    counters_.step += settings.recipe->steps_per_iteration(settings.slots);
+    counters_.step += settings.algorithm->steps_per_iteration(settings.slots);
     counters_.iteration += 1;
-    counters_.updates += lesson.updates;
-    if (!lesson.warning.empty() && !std::exchange(warned_, true)) console.warn(lesson.warning);
+    counters_.updates += stats.updates;
+    if (!stats.warning.empty() && !std::exchange(warned_, true)) console.warn(stats.warning);
   }
 
   // Pools the episodes that ended and the reasons to stop.
   void agree() {
-    const EpisodeTotals own = parts.actors.take_totals();
+    const EpisodeTotals own = parts.envs.take_totals();
     const bool out_of_time = settings.stop_after_seconds && since_start.seconds() >= *settings.stop_after_seconds;
     std::array sums = {
         own.count,
@@ -128,7 +128,7 @@ class Loop : ReadyRank {
         watch_.node_is_near_limit() ? 1.0 : 0.0,
         reporter_.write_failure().empty() ? 0.0 : 1.0,
         settings.checkpoint_every_seconds && since_save_.seconds() >= *settings.checkpoint_every_seconds ? 1.0 : 0.0};
-    world.sum(sums);
+    world.all_reduce_sum(sums);
     const auto [episodes, returns, lengths, successes, timed_out, signalled, near_limit, unlogged, time_to_save] = sums;
     save_is_due_ = time_to_save > 0;
     counters_.episodes += static_cast<Index>(episodes);
@@ -142,11 +142,11 @@ class Loop : ReadyRank {
 
   std::optional<Evaluation> evaluate() {
     progress().phase = Phase::kEvaluating;
-    const auto give_up = [this] {
+    const auto should_cancel = [this] {
       return stop_ == Stop::kMemory || stop_ == Stop::kSignal || stop_was_signalled() || watch_.rank_is_near_limit();
     };
-    const auto evaluation =
-        parts.evaluator.value().run(runtime_.acting, world, parts.acting_policy(runtime_), settings.seed, give_up);
+    const auto evaluation = parts.evaluator.value().run(runtime_.acting, world, parts.acting_policy(runtime_),
+                                                        settings.seed, should_cancel);
     finish(Phase::kEvaluating);
     evaluation_is_due = !evaluation;
     if (!evaluation) {
@@ -162,9 +162,9 @@ class Loop : ReadyRank {
     return evaluation;
   }
 
-  void report(const Lesson& lesson, const std::optional<Evaluation>& evaluation) {
+  void report(const UpdateStats& stats, const std::optional<Evaluation>& evaluation) {
     hardware.report_fallback();
-    reporter_.report(lesson, evaluation, watch_.resident(), hardware.device_use(plan.ranks[world.rank()].device_bytes));
+    reporter_.report(stats, evaluation, watch_.resident(), hardware.device_use(plan.ranks[world.rank()].device_bytes));
   }
 
   void save(ReplaySaving replay) {
@@ -182,10 +182,10 @@ class Loop : ReadyRank {
     const bool has_links =
         checkpoints_.save(world, counters_.step, counters_.best(), settings.checkpoints_kept, [&](const Path& folder) {
           if (world.is_first()) parts.files.write_model(folder, header, state, runtime_.device);
-          parts.actors.environment().record_state();
-          parts.files.write_shard(folder, header, world.rank(), parts.actors.slots(), state, runtime_.device, replay);
+          parts.envs.environment().prepare_to_save();
+          parts.files.write_shard(folder, header, world.rank(), parts.envs.slots(), state, runtime_.device, replay);
         });
-    world.together([&] {
+    world.run_or_fail_all([&] {
       if (world.is_first()) RunFolder::note_checkpoint(run);
     });
     if (!has_links && !std::exchange(warned_of_links_, true))
@@ -196,7 +196,7 @@ class Loop : ReadyRank {
   }
 
   std::string why_stopped() const {
-    if (stop_ == Stop::kMemory) return watch_.blame(world, settings.resolved.find("env.id").value_or(""));
+    if (stop_ == Stop::kMemory) return watch_.describe_fault(world, settings.resolved.find("env.id").value_or(""));
     if (stop_ == Stop::kSignal) return "a signal asked for it";
     return stop_ == Stop::kSteps ? "stop.after_steps was reached" : "stop.after_time was reached";
   }

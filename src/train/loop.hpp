@@ -1,7 +1,7 @@
 #pragma once
 
+#include "runtime/hardware.hpp"
 #include "train/components.hpp"
-#include "train/hardware.hpp"
 
 namespace lockstep {
 

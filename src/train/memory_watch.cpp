@@ -28,8 +28,8 @@ double coarse_seconds() {
 MemoryWatch::MemoryWatch(const Plan& plan, Index rank, Group node, std::function<Bytes()> process_bytes)
     : process_bytes_(std::move(process_bytes)),
       node_(std::move(node)),
-      limit_(plan.nodes[plan.machine.seats[rank].node].limit),
-      headroom_(limit_.bytes - margin_below(limit_.bytes) - plan.nodes[plan.machine.seats[rank].node].host_bytes),
+      limit_(plan.nodes[plan.machine.placements[rank].node].limit),
+      headroom_(limit_.bytes - margin_below(limit_.bytes) - plan.nodes[plan.machine.placements[rank].node].host_bytes),
       start_(measure()),
       resident_(start_) {}
 
@@ -39,9 +39,9 @@ void MemoryWatch::finish(Phase phase) {
 }
 
 bool MemoryWatch::node_is_near_limit() {
-  growth_at_last_look_ = std::max<Bytes>(resident_ - start_ - kOrdinaryGrowth, 0);
-  std::array sum = {static_cast<double>(growth_at_last_look_)};
-  node_.sum(sum);
+  growth_at_last_check_ = std::max<Bytes>(resident_ - start_ - kOrdinaryGrowth, 0);
+  std::array sum = {static_cast<double>(growth_at_last_check_)};
+  node_.all_reduce_sum(sum);
   const auto growth = static_cast<Bytes>(sum[0]);
   largest_jump_ = std::max(largest_jump_, growth - node_growth_);
   node_growth_ = growth;
@@ -53,20 +53,21 @@ bool MemoryWatch::rank_is_near_limit() {
   const double now = coarse_seconds();
   if (now < next_measurement_) return near_limit_;
   const Stopwatch measuring;
-  const Bytes since_look = measure() - start_ - kOrdinaryGrowth - growth_at_last_look_;
+  const Bytes since_check = measure() - start_ - kOrdinaryGrowth - growth_at_last_check_;
   next_measurement_ = now + measuring.seconds() / kMeasuringShare;
-  near_limit_ |= since_look > 0 && node_growth_ + node_.size() * (since_look + kOrdinaryGrowth) > headroom_;
+  near_limit_ |= since_check > 0 && node_growth_ + node_.size() * (since_check + kOrdinaryGrowth) > headroom_;
   return near_limit_;
 }
 
-std::string MemoryWatch::blame(const Group& world, const std::string& environment) const {
+std::string MemoryWatch::describe_fault(const Group& world, const std::string& environment) const {
   const std::array<std::string, 4> phases = {"stepping the environment " + environment, "learning",
                                              "evaluating in the environment " + environment, "saving checkpoints"};
   const auto growth = static_cast<double>(near_limit_ ? resident_ - start_ : 0);
-  std::array most = {growth};
-  world.maximum(most);
-  const std::vector<std::string> texts = world.gather(
-      growth < most[0] ? ""
+  std::array maximum = {growth};
+  world.all_reduce_max(maximum);
+  const std::vector<std::string> texts =
+      world.gather(growth < maximum[0]
+                       ? ""
                        : fmt::format("rank {} on {} has grown by {} outside its plan, mostly while {}, and the node is "
                                      "nearing its limit of {} ({})",
                                      world.rank(), host_name(), format_bytes(resident_ - start_),

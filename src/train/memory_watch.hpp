@@ -5,8 +5,8 @@
 #include <string>
 
 #include "core/progress.hpp"
+#include "distributed/group.hpp"
 #include "memory/plan.hpp"
-#include "ranks/group.hpp"
 
 namespace lockstep {
 
@@ -27,7 +27,7 @@ class MemoryWatch {
   bool rank_is_near_limit();
 
   // Names the rank and the phase that grew most. Every rank calls it.
-  std::string blame(const Group& world, const std::string& environment) const;
+  std::string describe_fault(const Group& world, const std::string& environment) const;
 
  private:
   Bytes measure() const { return meter_.read().resident + process_bytes_(); }
@@ -40,7 +40,7 @@ class MemoryWatch {
   Bytes start_;
   Bytes resident_;
   std::array<Bytes, 4> growth_{};
-  Bytes growth_at_last_look_ = 0;
+  Bytes growth_at_last_check_ = 0;
   Bytes node_growth_ = 0;
   Bytes largest_jump_ = 0;
   double next_measurement_ = 0;

@@ -32,13 +32,13 @@ std::string describe_bounds(const std::vector<float>& low, const std::vector<flo
                      std::ranges::min(low), std::ranges::max(high));
 }
 
-std::string describe_head(const PolicyDescription& policy, const ActionHead& head) {
-  if (head.kind == ActionHead::Kind::kDiscrete)
+std::string describe_head(const PolicyDescription& policy, const ActionSpec& head) {
+  if (head.kind == ActionSpec::Kind::kDiscrete)
     return fmt::format("one of {}{}", counted(head.size, "option"), head.masked ? ", masked" : "");
   const std::string numbers = counted(head.size, "number");
-  if (!head.delivery.low.empty())
+  if (!head.decoding.low.empty())
     return fmt::format("{}, scaled from [-1, 1] to {}", numbers,
-                       describe_bounds(head.delivery.low, head.delivery.high));
+                       describe_bounds(head.decoding.low, head.decoding.high));
   Index bounded = 0;
   for (Index i = 0; i < head.size; ++i) bounded += std::isfinite(head.low[i]) && std::isfinite(head.high[i]) ? 1 : 0;
   const std::string bounds = describe_bounds(head.low, head.high);
@@ -48,7 +48,7 @@ std::string describe_head(const PolicyDescription& policy, const ActionHead& hea
 
 // Consecutive heads that are alike share a line, since a MultiBinary has one for each bit.
 std::vector<std::string> describe_heads(const PolicyDescription& policy) {
-  const std::vector<ActionHead>& heads = policy.spaces.actions;
+  const std::vector<ActionSpec>& heads = policy.spaces.actions;
   std::vector<std::string> lines;
   for (std::size_t first = 0; first < heads.size();) {
     const std::string text = describe_head(policy, heads[first]);
@@ -88,8 +88,8 @@ void describe_modules(const Graph& graph, std::vector<std::string>& lines) {
 }  // namespace
 
 std::string summarize_model(const Settings& settings) {
-  Ledger declared;
-  const Components parts(Declarations(declared), settings, {0, 1, {1}});
+  MemoryLayout declared;
+  const Components parts(MemoryScope(declared), settings, {0, 1, {1}});
   const PolicyDescription& policy = parts.policy.description();
   std::vector<std::string> lines;
   for (const ObservationEntry& entry : policy.spaces.observations) {
@@ -97,7 +97,7 @@ std::string summarize_model(const Settings& settings) {
                                 format_shape(entry.shape), describe_use(policy, entry)));
   }
   std::ranges::copy(describe_heads(policy), std::back_inserter(lines));
-  std::ranges::copy(settings.task->notes(), std::back_inserter(lines));
+  std::ranges::copy(settings.env_spec->notes(), std::back_inserter(lines));
 
   Index parameters = 0;
   for (const Network* network : parts.networks()) {
@@ -105,7 +105,7 @@ std::string summarize_model(const Settings& settings) {
   }
   lines.push_back(fmt::format("Network: {} parameters", format_count(parameters)));
   for (const Graph& graph : parts.graphs()) describe_modules(graph, lines);
-  if (const std::string schedule = settings.recipe->describe_iteration(settings.slots); !schedule.empty())
+  if (const std::string schedule = settings.algorithm->describe_iteration(settings.slots); !schedule.empty())
     lines.push_back(schedule);
   return fmt::format("{}\n", fmt::join(lines, "\n"));
 }

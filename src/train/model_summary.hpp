@@ -1,6 +1,6 @@
 #pragma once
 
-#include "train/settings.hpp"
+#include "runtime/settings.hpp"
 
 namespace lockstep {
 

@@ -40,12 +40,13 @@ double ReplicaCheck::digest(const StateEntry& entry, Device& device) const {
 
 void ReplicaCheck::run(const Runtime& runtime) {
   for (std::size_t i = 0; i < state_.size(); ++i) {
-    digests_[2 * i] = state_[i].scope == Scope::kReplicated ? digest(state_[i], runtime.device) : 0;
+    digests_[2 * i] = state_[i].scope == StateScope::kReplicated ? digest(state_[i], runtime.device) : 0;
     digests_[2 * i + 1] = -digests_[2 * i];
   }
-  runtime.world.maximum(digests_);
+  runtime.world.all_reduce_max(digests_);
   for (std::size_t i = 0; i < state_.size(); ++i) {
-    if (digests_[2 * i] != -digests_[2 * i + 1]) blame(runtime.world, state_[i], digest(state_[i], runtime.device));
+    if (digests_[2 * i] != -digests_[2 * i + 1])
+      describe_fault(runtime.world, state_[i], digest(state_[i], runtime.device));
     if (digests_[2 * i] != kNotFinite) continue;
     throw SharedError(
         ExitCode::kFailed,
@@ -53,7 +54,7 @@ void ReplicaCheck::run(const Runtime& runtime) {
   }
 }
 
-void ReplicaCheck::blame(const Group& world, const StateEntry& entry, double own) {
+void ReplicaCheck::describe_fault(const Group& world, const StateEntry& entry, double own) {
   const std::vector<std::string> digests = world.gather(fmt::to_string(own));
   const std::vector<std::string> hosts = world.gather(host_name());
   const std::string usual =

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "algorithms/algorithm.hpp"
+#include "algorithms/learner.hpp"
 
 namespace lockstep {
 
@@ -16,7 +16,7 @@ class ReplicaCheck {
 
  private:
   double digest(const StateEntry& entry, Device& device) const;
-  [[noreturn]] static void blame(const Group& world, const StateEntry& entry, double own);
+  [[noreturn]] static void describe_fault(const Group& world, const StateEntry& entry, double own);
 
   const StateList& state_;
   std::span<std::byte> staging_;

@@ -38,7 +38,7 @@ Reporter::Reporter(const Group& world, const Settings& settings, const Plan& pla
     memory_.device_planned = std::max(memory_.device_planned, rank.device_bytes);
     memory_.device_budget = std::max(memory_.device_budget, rank.device_budget);
   }
-  world.together([&] {
+  world.run_or_fail_all([&] {
     if (world.is_first()) log_.emplace(metrics, counters.step);
   });
 }
@@ -69,18 +69,18 @@ void Reporter::count(const EpisodeTotals& episodes) {
   if (console_.bar_is_due()) console_.draw_bar(fraction_done(), status());
 }
 
-void Reporter::report(const Lesson& lesson, const std::optional<Evaluation>& evaluation, Bytes resident,
+void Reporter::report(const UpdateStats& stats, const std::optional<Evaluation>& evaluation, Bytes resident,
                       DeviceUse device) {
-  std::array most = {static_cast<double>(resident), static_cast<double>(device.bytes),
-                     static_cast<double>(device.counted_by_driver ? device.bytes - own_budget_ : 0)};
-  world_.maximum(most);
-  memory_.host = static_cast<Bytes>(most[0]);
-  memory_.device = static_cast<Bytes>(most[1]);
-  if (most[2] > 0 && !std::exchange(warned_of_budget_, true)) {
-    console_.warn(fmt::format("a rank has grown {} past its GPU budget", format_bytes(static_cast<Bytes>(most[2]))));
+  std::array maximum = {static_cast<double>(resident), static_cast<double>(device.bytes),
+                        static_cast<double>(device.counted_by_driver ? device.bytes - own_budget_ : 0)};
+  world_.all_reduce_max(maximum);
+  memory_.host = static_cast<Bytes>(maximum[0]);
+  memory_.device = static_cast<Bytes>(maximum[1]);
+  if (maximum[2] > 0 && !std::exchange(warned_of_budget_, true)) {
+    console_.warn(fmt::format("a rank has grown {} past its GPU budget", format_bytes(static_cast<Bytes>(maximum[2]))));
   }
   try {
-    if (log_ && write_failure_.empty()) write_metrics(lesson, evaluation);
+    if (log_ && write_failure_.empty()) write_metrics(stats, evaluation);
   } catch (const Error& error) {
     write_failure_ = error.what();
   }
@@ -88,7 +88,7 @@ void Reporter::report(const Lesson& lesson, const std::optional<Evaluation>& eva
   since_report_ = {};
 }
 
-void Reporter::write_metrics(const Lesson& lesson, const std::optional<Evaluation>& evaluation) {
+void Reporter::write_metrics(const UpdateStats& stats, const std::optional<Evaluation>& evaluation) {
   const double now = clock_.seconds();
   MetricsLog& log = log_.value();
   log.begin_line(counters_.step);
@@ -98,8 +98,8 @@ void Reporter::write_metrics(const Lesson& lesson, const std::optional<Evaluatio
   log.add("steps_per_s", static_cast<double>(counters_.step - reported_step_) / (now - reported_seconds_));
   log.add("episode_return", episode_return_);
   log.add("episode_length", episode_length_);
-  if (settings_.task->reports_success()) log.add("success_rate", success_rate_);
-  log.add(lesson.metrics);
+  if (settings_.env_spec->reports_success()) log.add("success_rate", success_rate_);
+  log.add(stats.metrics);
   if (evaluation) {
     log.add("eval_return", evaluation->mean_return);
     log.add("eval_return_std", evaluation->std_return);

@@ -3,9 +3,9 @@
 #include <optional>
 
 #include "core/progress.hpp"
-#include "report/metrics_log.hpp"
+#include "metrics/metrics_log.hpp"
+#include "runtime/hardware.hpp"
 #include "train/components.hpp"
-#include "train/hardware.hpp"
 
 namespace lockstep {
 
@@ -20,7 +20,7 @@ class Reporter {
   // After each iteration, with the whole job's episodes.
   void count(const EpisodeTotals& episodes);
   // Writes a line of metrics. Every rank calls it.
-  void report(const Lesson& lesson, const std::optional<Evaluation>& evaluation, Bytes resident, DeviceUse device);
+  void report(const UpdateStats& stats, const std::optional<Evaluation>& evaluation, Bytes resident, DeviceUse device);
   // Prints a line, if one is due.
   void show(const std::optional<Evaluation>& evaluation);
   // Why the metrics could not be written, on the first rank. The job is then to save and end.
@@ -39,7 +39,7 @@ class Reporter {
     Bytes device_budget = 0;
   };
 
-  void write_metrics(const Lesson& lesson, const std::optional<Evaluation>& evaluation);
+  void write_metrics(const UpdateStats& stats, const std::optional<Evaluation>& evaluation);
   std::string status() const;
   std::string memory_status() const;
   double fraction_done() const;

@@ -6,13 +6,13 @@
 
 #include "checkpoint/checkpoint_list.hpp"
 #include "core/units.hpp"
+#include "runtime/stored_settings.hpp"
 #include "train/components.hpp"
-#include "train/stored_settings.hpp"
 
 namespace lockstep {
 namespace {
 
-bool shapes_the_state(const std::string& key) {
+bool determines_saved_state(const std::string& key) {
   constexpr std::array kFixed = {"env.id",
                                  "env.count",
                                  "network",
@@ -69,21 +69,21 @@ void note_changes(const Path& run, const ResolvedConfig& earlier, const Settings
   }
   const PolicyDescription stored = PolicyDescription::from_json(point.header.policy);
   const Spaces& spaces = stored.spaces;
-  if (refused.empty() && spaces != settings.task->spaces()) {
+  if (refused.empty() && spaces != settings.env_spec->spaces()) {
     refused.push_back(fmt::format("the environment's spaces or bounds (the policy {}, and it {})", spaces.describe(),
-                                  settings.task->spaces().describe()));
+                                  settings.env_spec->spaces().describe()));
   }
   // Compared as choices, since the key may leave them to the environment's bounds.
-  const std::string inputs = inputs_yaml(settings.recipe->describe_policy(settings.task->spaces()));
-  if (spaces == settings.task->spaces() && inputs != inputs_yaml(stored))
+  const std::string inputs = inputs_yaml(settings.algorithm->describe_policy(settings.env_spec->spaces()));
+  if (spaces == settings.env_spec->spaces() && inputs != inputs_yaml(stored))
     refused.push_back(fmt::format("network.inputs from {} to {}", inputs_yaml(stored), inputs));
   if (!refused.empty()) refuse_changes(run, refused);
 }
 
 // Why `read` failed on the first rank where it did; empty if it did not.
-std::string damage_met_by(const Group& world, const std::function<void()>& read) {
+std::string damage_found_by(const Group& world, const std::function<void()>& read) {
   std::string damage;
-  world.together([&] {
+  world.run_or_fail_all([&] {
     try {
       read();
     } catch (const UnreadableFile&) {
@@ -105,27 +105,27 @@ std::string damage_met_by(const Group& world, const std::function<void()>& read)
 
 // Fills in `point` from its checkpoint. Returns the damage, if there is any.
 std::string examine(const Group& world, const Path& run, const Settings& settings, ResumePoint& point) {
-  std::string damage = damage_met_by(world, [&] { point.header = read_model_header(point.checkpoint / kModelFile); });
+  std::string damage = damage_found_by(world, [&] { point.header = read_model_header(point.checkpoint / kModelFile); });
   if (!damage.empty()) return damage;
-  world.together([&] {
+  world.run_or_fail_all([&] {
     const Settings earlier = Settings::resolve(stored_config(
         point.header.config, PolicyDescription::from_json(point.header.policy), point.checkpoint / kModelFile));
     note_changes(run, earlier.resolved, settings, point);
     // The first release kept its choices only in the config.
     point.header.gpu_paths = complete(point.header.gpu_paths, earlier.gpu_paths);
   });
-  return damage_met_by(world, [&] {
-    Ledger ledger;
-    const Components parts(Declarations(ledger), settings, {world.rank(), world.size(), {1}});
-    verify_state_files(point.checkpoint, point.header, parts.actors.slots(), ledger.state());
+  return damage_found_by(world, [&] {
+    MemoryLayout layout;
+    const Components parts(MemoryScope(layout), settings, {world.rank(), world.size(), {1}});
+    verify_state_files(point.checkpoint, point.header, parts.envs.slots(), layout.state());
   });
 }
 
 // Empty but on the first rank.
 CheckpointList list_on_first_rank(const Group& world, const Path& run, const Settings& settings) {
   CheckpointList list;
-  world.together([&] {
-    if (world.is_first()) list = list_checkpoints(run, settings.recipe->network().init_from);
+  world.run_or_fail_all([&] {
+    if (world.is_first()) list = list_checkpoints(run, settings.algorithm->network().init_from);
   });
   return list;
 }
@@ -133,8 +133,9 @@ CheckpointList list_on_first_rank(const Group& world, const Path& run, const Set
 }  // namespace
 
 bool is_fixed_on_resume(const std::string& key, const Settings& settings) {
-  return shapes_the_state(key) || std::ranges::any_of(settings.resolved.fixed_on_resume(),
-                                                      [&](const std::string& fixed) { return is_within(key, fixed); });
+  return determines_saved_state(key) ||
+         std::ranges::any_of(settings.resolved.fixed_on_resume(),
+                             [&](const std::string& fixed) { return is_within(key, fixed); });
 }
 
 std::optional<ResumePoint> find_resume_point(const Group& world, const Path& run, const Settings& settings) {

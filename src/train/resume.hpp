@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "checkpoint/state_files.hpp"
-#include "train/settings.hpp"
+#include "runtime/settings.hpp"
 
 namespace lockstep {
 

@@ -1,25 +1,26 @@
 #include "train/start_up.hpp"
 
 #include "core/units.hpp"
+#include "plan/fit_suggestions.hpp"
+#include "plan/planner.hpp"
 #include "train/components.hpp"
-#include "train/planner.hpp"
-#include "train/remedies.hpp"
 
 namespace lockstep {
 namespace {
 
 // Every rank draws up the same plan, from the same description of the whole machine.
-Plan require_plan(const Group& world, const Settings& settings, const Machine& machine, Room earlier) {
+Plan require_plan(const Group& world, const Settings& settings, const Machine& machine, WorkspaceLimits earlier) {
   Plan plan;
-  world.together([&] { plan = plan_training(settings, machine, earlier); });
+  world.run_or_fail_all([&] { plan = plan_training(settings, machine, earlier); });
   if (plan.fits()) return plan;
-  throw SharedError(ExitCode::kDoesNotFit, world.is_first() ? format_refusal(plan, find_remedies(settings, plan)) : "");
+  throw SharedError(ExitCode::kDoesNotFit,
+                    world.is_first() ? format_refusal(plan, find_fit_suggestions(settings, plan)) : "");
 }
 
 Plan plan_with_lstm_spaces(const Settings& settings, const Plan& plan, LstmSpaces spaces) {
-  Room room = room_of(plan);
-  room.lstm = spaces;
-  Plan larger = plan_with_room(settings, plan.machine, room);
+  WorkspaceLimits limits = limits_of(plan);
+  limits.lstm = spaces;
+  Plan larger = plan_with_limits(settings, plan.machine, limits);
   larger.has_usual_rows = plan.has_usual_rows;
   return larger;
 }
@@ -39,39 +40,40 @@ std::string refuse_lstm_spaces(const Settings& settings, const Plan& plan, LstmS
 
 }  // namespace
 
-Plan start_hardware(const Group& world, const Settings& settings, Hardware& hardware, Room earlier) {
+Plan start_hardware(const Group& world, const Settings& settings, Hardware& hardware, WorkspaceLimits earlier) {
   bool uses_onednn = false;
-  world.together([&] { uses_onednn = may_use_onednn(settings, hardware.machine()); });
+  world.run_or_fail_all([&] { uses_onednn = may_use_onednn(settings, hardware.machine()); });
   if (uses_onednn) hardware.measure_onednn();
 
   Plan plan;
   const auto replan = [&] { plan = require_plan(world, settings, hardware.machine(), earlier); };
   // Until the libraries have been measured, a job is refused only if it would not fit even without them.
-  world.together([&] { plan = plan_training(settings, hardware.machine().without_gpu_libraries(), earlier); });
+  world.run_or_fail_all([&] { plan = plan_training(settings, hardware.machine().without_gpu_libraries(), earlier); });
   if (!plan.fits()) replan();
 
-  Ledger declared;
-  const Components parts(Declarations(declared), settings,
-                         {world.rank(), world.size(), room_of(plan), plan.machine.uses_gpus()});
+  MemoryLayout declared;
+  const Components parts(MemoryScope(declared), settings,
+                         {world.rank(), world.size(), limits_of(plan), plan.machine.uses_gpus()});
   hardware.open(parts.graphs(), plan.gpu_paths.value_or(GpuPaths{}), replan);
   std::vector<Index> gradient_lengths;
-  for (const Network* network : parts.networks()) gradient_lengths.push_back(network->layout().size() + kTallyWidth);
+  for (const Network* network : parts.networks())
+    gradient_lengths.push_back(network->layout().size() + kLossStatsWidth);
   hardware.connect(gradient_lengths);
   replan();
   PathChoice* choice = hardware.path_choice();
   if (choice == nullptr) return plan;
 
-  const Recipe& recipe = *settings.recipe;
-  const Index slots = parts.actors.slots().count;
-  Room room = room_of(plan);
-  room.rows = std::min(room.rows, recipe.minibatch_rows(slots));
+  const AlgorithmConfig& algorithm = *settings.algorithm;
+  const Index slots = parts.envs.slots().count;
+  WorkspaceLimits limits = limits_of(plan);
+  limits.rows = std::min(limits.rows, algorithm.minibatch_rows(slots));
   const NetworkShapes shapes{
       .graphs = parts.graphs(),
-      .room = room,
-      .acting_rows = std::min(parts.actors.group(0).count * parts.actors.spaces().players, room.rows),
-      .max_sequence_length = recipe.max_sequence_length(),
-      .max_sequences = std::min(recipe.max_sequences(slots), room.rows),
-      .ragged = recipe.has_ragged_batches()};
+      .limits = limits,
+      .acting_rows = std::min(parts.envs.group(0).count * parts.envs.spaces().players, limits.rows),
+      .max_sequence_length = algorithm.max_sequence_length(),
+      .max_sequences = std::min(algorithm.max_sequences(slots), limits.rows),
+      .ragged = algorithm.has_ragged_batches()};
   const LstmSpaces spaces =
       choice->choose_methods(shapes, [&](LstmSpaces needed) { return refuse_lstm_spaces(settings, plan, needed); });
   plan = plan_with_lstm_spaces(settings, plan, spaces);

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "train/hardware.hpp"
+#include "runtime/hardware.hpp"
 
 namespace lockstep {
 
 // Opens and connects a training job's devices, plans with what their libraries take, and chooses the GPU's methods.
 // Throws on every rank if the job does not fit. `earlier` is the room of a run that is being resumed.
-Plan start_hardware(const Group& world, const Settings& settings, Hardware& hardware, Room earlier = {0, 0});
+Plan start_hardware(const Group& world, const Settings& settings, Hardware& hardware, WorkspaceLimits earlier = {0, 0});
 
 }  // namespace lockstep

@@ -5,14 +5,14 @@
 #include "core/file_errors.hpp"
 #include "core/units.hpp"
 #include "device/cpu/cpu_device.hpp"
+#include "device/rank_memory.hpp"
+#include "distributed/watchdog.hpp"
 #include "memory/budgets.hpp"
-#include "ranks/watchdog.hpp"
+#include "plan/planner.hpp"
+#include "plan/small_job.hpp"
 #include "train/launch_checks.hpp"
 #include "train/model_summary.hpp"
-#include "train/planner.hpp"
-#include "train/rank_memory.hpp"
 #include "train/resume.hpp"
-#include "train/small_job.hpp"
 #include "train/start_up.hpp"
 
 namespace lockstep {
@@ -28,9 +28,9 @@ class Launch {
     check_all_reach_folder(world_, run_);
     if (request.resume) find_where_to_resume();
     hardware_.emplace(world_, settings_, console_);
-    settings_.settle_on(hardware_->machine(), world_.rank());
+    settings_.apply_placement(hardware_->machine(), world_.rank());
     if (resume_) settings_.gpu_paths = complete(settings_.gpu_paths, resume_->header.gpu_paths);
-    plan_ = start_hardware(world_, settings_, *hardware_, earlier_room());
+    plan_ = start_hardware(world_, settings_, *hardware_, earlier_limits());
     announce();
     allocate();
     warm_up();
@@ -48,10 +48,10 @@ class Launch {
   }
 
  private:
-  Portion portion() const { return {world_.rank(), world_.size(), room_of(plan_), plan_.machine.uses_gpus()}; }
+  RankShard shard() const { return {world_.rank(), world_.size(), limits_of(plan_), plan_.machine.uses_gpus()}; }
 
   void claim_run_folder(const TrainRequest& request) {
-    world_.together([&] {
+    world_.run_or_fail_all([&] {
       if (world_.is_first())
         with_file_errors("open the run folder",
                          [&] { folder_.emplace(request.config, request.run_folder(), request.resume); });
@@ -64,7 +64,7 @@ class Launch {
   void find_where_to_resume() {
     resume_ = find_resume_point(world_, run_, settings_);
     if (!resume_) {
-      world_.together([&] {
+      world_.run_or_fail_all([&] {
         if (folder_ && folder_->check_restart())
           console_.say(fmt::format("{} ended before its first checkpoint, so it starts again.", run_.string()));
       });
@@ -73,17 +73,18 @@ class Launch {
     for (const std::string& warning : resume_->warnings) console_.warn(warning);
     console_.say(fmt::format("Resuming {} at step {}.", run_.string(), format_count(resume_->header.step)));
     for (const std::string& change : resume_->changes) console_.say(fmt::format("Changed: {}.", change));
-    if (!settings_.task->resumes_episodes())
+    if (!settings_.env_spec->resumes_episodes())
       console_.say("The environment's state is not in a checkpoint, so every slot starts a new episode.");
   }
 
-  Room earlier_room() const {
-    return resume_ ? Room{resume_->header.micro_batch_rows, resume_->header.convolution_workspace} : Room{0, 0};
+  WorkspaceLimits earlier_limits() const {
+    return resume_ ? WorkspaceLimits{resume_->header.micro_batch_rows, resume_->header.convolution_workspace}
+                   : WorkspaceLimits{0, 0};
   }
 
   void announce() {
     console_.say(summarize_model(settings_));
-    console_.say(format_seating(plan_, fmt::format("CPU ({})", vector_set_name(widest_vector_set()))) +
+    console_.say(format_placement(plan_, fmt::format("CPU ({})", vector_set_name(widest_vector_set()))) +
                  format_micro_batches(plan_));
     const Index split = plan_.splits_minibatches() ? plan_.micro_batch_rows : 0;
     if (resume_ && resume_->header.shards == world_.size() &&
@@ -108,18 +109,18 @@ class Launch {
   }
 
   void allocate() {
-    world_.together([&] {
+    world_.run_or_fail_all([&] {
       memory_ = RankMemory::make(hardware_->device(),
-                                 [&](const Declarations& memory) { parts_.emplace(memory, settings_, portion()); });
+                                 [&](const MemoryScope& memory) { parts_.emplace(memory, settings_, shard()); });
     });
     if (PathChoice* choice = hardware_->path_choice()) {
       choice->choose_copies(parts_->files.staging());
-      recorder_ = Recorder(choice->paths().graphs == true, choice->paths().pinned_copies == true);
+      capturer_ = GraphCapturer(choice->paths().graphs == true, choice->paths().pinned_copies == true);
     }
     bool has_replay = true;
-    world_.together([&] {
-      parts_->algorithm->record_apply(hardware_->device(), recorder_);
-      threads_.emplace(std::min(hardware_->threads(), settings_.task->useful_threads(parts_->actors.slots().count)));
+    world_.run_or_fail_all([&] {
+      parts_->learner->capture_optimizer_step(hardware_->device(), capturer_);
+      threads_.emplace(std::min(hardware_->threads(), settings_.env_spec->useful_threads(parts_->envs.slots().count)));
       parts_->open_environments(*threads_);
       if (resume_)
         has_replay = parts_->restore(hardware_->device(), resume_->checkpoint, resume_->header, memory_->state());
@@ -131,11 +132,11 @@ class Launch {
 
   // Kernels and NCCL's connections take their memory at first use, so only now can the budget be judged.
   void warm_up() {
-    parts_->rehearse(hardware_->runtime(), recorder_);
+    parts_->warm_up(hardware_->runtime(), capturer_);
     if (PathChoice* choice = hardware_->path_choice()) {
-      choice->choose_graphs(recorder_);
+      choice->choose_graphs(capturer_);
       plan_.gpu_paths = choice->paths();
-      plan_.captured_graphs = recorder_.recordings();
+      plan_.captured_graphs = capturer_.captured_graphs();
       hardware_->report_fallback();
       announce_gpu_paths();
     }
@@ -147,10 +148,10 @@ class Launch {
           "after a warm-up update rank {} {} {} of {}, past its budget of {} (the plan was {}); raise "
           "device.memory_fraction, run fewer ranks, or set device.graphs=false or a smaller memory.micro_batch than {}",
           world_.rank(), use.counted_by_driver ? "holds" : "seems to hold", format_bytes(use.bytes),
-          describe_gpu(plan_.machine.seats[world_.rank()]), format_bytes(own.device_budget),
+          describe_gpu(plan_.machine.placements[world_.rank()]), format_bytes(own.device_budget),
           format_bytes(own.device_bytes), plan_.micro_batch_rows);
     }
-    world_.together([&] {
+    world_.run_or_fail_all([&] {
       if (!excess.empty() && use.counted_by_driver) does_not_fit("{}", excess);
     });
     console_.warn_once(world_, excess);
@@ -160,7 +161,7 @@ class Launch {
     Counters& counters = parts_->counters;
     const std::optional<Index> former_best = counters.best();
     if (resume_ && resume_->changes_scores) counters.forget_best();
-    world_.together([&] {
+    world_.run_or_fail_all([&] {
       if (!folder_) return;
       with_file_errors("prepare the run folder", [&] {
         create_run_folder(*folder_);
@@ -204,7 +205,7 @@ class Launch {
   std::optional<ResumePoint> resume_;
   std::optional<Hardware> hardware_;
   Plan plan_;
-  Recorder recorder_{false};
+  GraphCapturer capturer_{false};
   std::unique_ptr<RankMemory> memory_;
   std::optional<ThreadPool> threads_;
   std::optional<Components> parts_;
@@ -215,7 +216,7 @@ class Launch {
 std::optional<TrainResult> find_finished_run(const Group& world, const TrainRequest& request,
                                              const Settings& settings) {
   Path run;
-  world.together([&] {
+  world.run_or_fail_all([&] {
     if (world.is_first()) run = request.run_folder();
   });
   const std::optional<ResumePoint> point = find_finished_point(world, world.broadcast(run.string()), settings);
@@ -234,7 +235,7 @@ TrainResult train(const Group& world, const TrainRequest& request) {
   const Stopwatch since_start;
   check_same_request(world, request);
   Settings settings = read_settings(request, world);
-  world.together([&] { settings.check_ranks(world.size()); });
+  world.run_or_fail_all([&] { settings.check_ranks(world.size()); });
   if (request.resume) {
     if (std::optional<TrainResult> finished = find_finished_run(world, request, settings)) return *finished;
   }

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "runtime/read_settings.hpp"
 #include "train/loop.hpp"
-#include "train/read_settings.hpp"
 
 namespace lockstep {
 

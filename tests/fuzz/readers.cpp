@@ -9,9 +9,9 @@
 #include "export/inspect.hpp"
 #include "export/onnx_policy.hpp"
 #include "export/state_dict.hpp"
+#include "plan/described_machine.hpp"
+#include "plan/planner.hpp"
 #include "support/scratch_folder.hpp"
-#include "train/described_machine.hpp"
-#include "train/planner.hpp"
 
 namespace lockstep {
 namespace {
@@ -25,7 +25,7 @@ void read_config(const std::string& input) {
   if (Settings::resolve(document).resolved.find("env.id").value_or("").find(':') != std::string::npos) return;
   Settings settings = Settings::read(document);
   const Machine machine = describe_machine({.nodes = 1, .gpus = input.size() % 2 == 0 ? "0" : "2x8GiB"}, settings);
-  settings.settle_on(machine, 0);
+  settings.apply_placement(machine, 0);
   plan_training(settings, machine);
 }
 

@@ -6,9 +6,9 @@
 
 #include "core/stopwatch.hpp"
 #include "device/cuda/loader.hpp"
-#include "train/path_trials.hpp"
-#include "train/planner.hpp"
-#include "train/rank_memory.hpp"
+#include "device/rank_memory.hpp"
+#include "plan/planner.hpp"
+#include "runtime/path_trials.hpp"
 
 namespace lockstep {
 namespace {
@@ -31,10 +31,10 @@ void time_launches(Gpu& gpu, DeviceSpan<float> values) {
   constexpr Index kNodes = 100;
   const auto launch = [&] { gpu.launch(Fill{values.subspan(0, 1), 0}); };
   fmt::print("kernel_launch_us {:.3f}\n", microseconds_each(gpu, 1000, launch));
-  const Lease graph = gpu.record([&] {
+  const DeviceResource graph = gpu.capture([&] {
     for (Index node = 0; node < kNodes; ++node) launch();
   });
-  fmt::print("empty_graph_node_us {:.3f}\n", microseconds_each(gpu, 20, [&] { gpu.replay(graph); }) / kNodes);
+  fmt::print("empty_graph_node_us {:.3f}\n", microseconds_each(gpu, 20, [&] { gpu.launch_graph(graph); }) / kNodes);
 }
 
 // An acting step without its network: observations go up, a kernel runs, actions come down and the host waits.
@@ -49,9 +49,9 @@ void time_round_trips(Gpu& gpu, std::span<float> host, DeviceSpan<float> values)
                gpu.synchronize();
              }));
   if (const std::string failure = gpu.pinning_failure(); !failure.empty()) fail("{}", failure);
-  const Lease graph = gpu.record(queue);
+  const DeviceResource graph = gpu.capture(queue);
   fmt::print("graphed_step_round_trip_us {:.3f}\n", microseconds_each(gpu, 200, [&] {
-               gpu.replay(graph);
+               gpu.launch_graph(graph);
                gpu.synchronize();
              }));
 }
@@ -63,12 +63,12 @@ void size_lstm_spaces(Gpu& gpu, DeviceSpan<std::byte> anywhere) {
   constexpr Index kLength = 80;
   Graph graph;
   graph.add({"lstm", LayerKind::kLstm, {graph.add({.name = "input", .width = kWidth})}, kWidth});
-  const Room room{kSequences * kLength};
-  const LstmSpaces needed = largest_lstm_spaces(gpu, {{graph}, room, 1, true, kLength, kSequences}, anywhere, true);
+  const WorkspaceLimits limits{kSequences * kLength};
+  const LstmSpaces needed = largest_lstm_spaces(gpu, {{graph}, limits, 1, true, kLength, kSequences}, anywhere, true);
   fmt::print("lstm_workspace_bytes {}\n", needed.workspace);
-  fmt::print("lstm_workspace_estimate_bytes {}\n", ample_workspace(graph, room.rows));
+  fmt::print("lstm_workspace_estimate_bytes {}\n", estimate_workspace(graph, limits.rows));
   fmt::print("lstm_reserve_bytes {}\n", needed.reserve);
-  fmt::print("lstm_reserve_estimate_bytes {}\n", room.kept_floats(kWidth) * Bytes{sizeof(float)});
+  fmt::print("lstm_reserve_estimate_bytes {}\n", limits.kept_floats(kWidth) * Bytes{sizeof(float)});
 }
 
 void measure() {
@@ -79,7 +79,7 @@ void measure() {
       load_gpu_module().open({survey.cards.front().ordinal, 30, survey.cards.front().name});
   std::span<float> host;
   DeviceSpan<float> values;
-  const auto memory = RankMemory::make(*gpu, [&](const Declarations& scope) {
+  const auto memory = RankMemory::make(*gpu, [&](const MemoryScope& scope) {
     host = scope.pinned<float>("values", {kFloats});
     values = scope.device<float>("values", {kFloats});
   });

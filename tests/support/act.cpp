@@ -7,8 +7,8 @@
 #include "checkpoint/policy_file.hpp"
 #include "checkpoint/state_files.hpp"
 #include "device/cpu/cpu_device.hpp"
+#include "device/rank_memory.hpp"
 #include "nn/policy.hpp"
-#include "train/rank_memory.hpp"
 
 namespace lockstep {
 namespace {
@@ -21,16 +21,16 @@ void act_on_records(const PolicyFile& file, std::span<const std::byte> records, 
   std::optional<StateFiles> files;
   DeviceSpan<std::byte> step;
   Acting wanted;
-  const auto memory = RankMemory::make(*device, [&](const Declarations& declarations) {
-    policy.emplace(declarations, description, Room{rows});
-    files.emplace(declarations);
-    step = declarations.device<std::byte>("records", {rows, spaces.record_bytes()});
-    wanted.actions = declarations.device<float>("actions", {rows, spaces.action_width()});
-    wanted.values = declarations.device<float>("values", {description.value_layer < 0 ? 0 : rows});
-    wanted.states = declarations.device<float>("states", {rows, description.graph.state_width()});
+  const auto memory = RankMemory::make(*device, [&](const MemoryScope& scope) {
+    policy.emplace(scope, description, WorkspaceLimits{rows});
+    files.emplace(scope);
+    step = scope.device<std::byte>("records", {rows, spaces.record_bytes()});
+    wanted.actions = scope.device<float>("actions", {rows, spaces.action_width()});
+    wanted.values = scope.device<float>("values", {description.value_layer < 0 ? 0 : rows});
+    wanted.states = scope.device<float>("states", {rows, description.graph.state_width()});
   });
   files->read_model(file.path(), memory->state(), *device);
-  policy->publish(*device);
+  policy->sync_to_device(*device);
   for (; !records.empty(); records = records.subspan(step.size())) {
     device->upload(step, records.first(step.size()));
     policy->act(*device, step, wanted);

@@ -18,19 +18,19 @@ namespace {
 
 class HanabiDriver {
  public:
-  HanabiDriver(const Task& task, std::string mode, std::string script)
-      : records_(*task.compact_records()),
-        players_(task.spaces().players),
+  HanabiDriver(const EnvSpec& env_spec, std::string mode, std::string script)
+      : records_(*env_spec.episode_codec()),
+        players_(env_spec.spaces().players),
         mode_(std::move(mode)),
         script_(std::move(script)),
-        batch_(task, {0, 1}),
+        batch_(env_spec, {0, 1}),
         buffers_(batch_.buffers()),
-        observations_(kMostFrames * buffers_.observations.size()),
-        actions_(kMostFrames * players_),
-        rewards_(kMostFrames * players_),
-        flags_(kMostFrames),
+        observations_(kMaxFrames * buffers_.observations.size()),
+        actions_(kMaxFrames * players_),
+        rewards_(kMaxFrames * players_),
+        flags_(kMaxFrames),
         record_(records_.record_bytes()) {
-    for (Index frame = 0; frame < kMostFrames; ++frame) rows_.push_back(frame * players_);
+    for (Index frame = 0; frame < kMaxFrames; ++frame) rows_.push_back(frame * players_);
   }
 
   void play(std::span<const std::byte> start) {
@@ -56,11 +56,11 @@ class HanabiDriver {
   }
 
  private:
-  static constexpr Index kMostFrames = 100;
+  static constexpr Index kMaxFrames = 100;
 
   template <class T>
   static std::span<T> frame_of(std::vector<T>& values, Index frame) {
-    return std::span(values).subspan(frame * values.size() / kMostFrames, values.size() / kMostFrames);
+    return std::span(values).subspan(frame * values.size() / kMaxFrames, values.size() / kMaxFrames);
   }
 
   template <class T>
@@ -69,7 +69,7 @@ class HanabiDriver {
   }
 
   void step(Index turn) {
-    if (turn + 1 == kMostFrames || read_ == script_.size()) fail("a game goes on after its last action");
+    if (turn + 1 == kMaxFrames || read_ == script_.size()) fail("a game goes on after its last action");
     for (float& action : buffers_.actions) action = script_.at(read_++);
     for (float& action : buffers_.greedy_actions) action = script_.at(read_++);
     std::ranges::copy(buffers_.observations, frame_of(observations_, turn).begin());
@@ -84,11 +84,11 @@ class HanabiDriver {
     std::ranges::fill(observations_, std::byte{0xFF});
     std::ranges::fill(actions_, NAN);
     std::ranges::fill(rewards_, NAN);
-    batch_.environment().write_record(0, record_);
+    batch_.environment().encode_episode(0, record_);
     records_.expand(record_, {{0, players_}, rows_, observations_, actions_, rewards_});
   }
 
-  const CompactRecords& records_;
+  const EpisodeCodec& records_;
   Index players_;
   std::string mode_;
   std::string script_;
@@ -112,11 +112,11 @@ std::string contents_of(const Path& path) {
 void drive_hanabi(const std::vector<std::string>& words) {
   if (words.size() < 4) fail("expected a mode, two files and an env.id");
   ConfigReader config(Document{"command line", {}}.with({words.begin() + 3, words.end()}));
-  const std::shared_ptr<const Task> task = read_task(config, {});
+  const std::shared_ptr<const EnvSpec> env_spec = read_env_spec(config, {});
   config.finish();
-  HanabiDriver driver(*task, words[0], contents_of(words[2]));
+  HanabiDriver driver(*env_spec, words[0], contents_of(words[2]));
   const std::string starts = contents_of(words[1]);
-  const Bytes size = task->compact_records()->record_bytes();
+  const Bytes size = env_spec->episode_codec()->record_bytes();
   if (std::ssize(starts) % size != 0) fail("{} does not hold whole records of {} bytes", words[1], size);
   for (Bytes at = 0; at < std::ssize(starts); at += size)
     driver.play(std::as_bytes(std::span(starts)).subspan(at, size));

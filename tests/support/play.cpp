@@ -9,10 +9,10 @@
 
 #include "core/files.hpp"
 #include "device/cpu/cpu_device.hpp"
+#include "device/rank_memory.hpp"
 #include "env/goal_layout.hpp"
+#include "runtime/settings.hpp"
 #include "support/allocation_counter.hpp"
-#include "train/rank_memory.hpp"
-#include "train/settings.hpp"
 
 namespace lockstep {
 namespace {
@@ -28,12 +28,12 @@ void append_to(const Path& path, std::span<T> values) {
   std::ofstream(path, std::ios::app).write(reinterpret_cast<const char*>(values.data()), std::ssize(as_bytes(values)));
 }
 
-nlohmann::json describe_task(const Task& task) {
-  const Spaces& spaces = task.spaces();
-  nlohmann::json told = {{"has_goals", task.has_goals()},
-                         {"has_goal_endings", task.has_goal_endings()},
-                         {"notes", task.notes()},
-                         {"reports_success", task.reports_success()},
+nlohmann::json describe_env_spec(const EnvSpec& env_spec) {
+  const Spaces& spaces = env_spec.spaces();
+  nlohmann::json told = {{"has_goals", env_spec.has_goals()},
+                         {"has_goal_endings", env_spec.has_goal_endings()},
+                         {"notes", env_spec.notes()},
+                         {"reports_success", env_spec.reports_success()},
                          {"record_bytes", spaces.record_bytes()},
                          {"mask_offset", spaces.mask_offset(0)}};
   for (Index i = 0; i < std::ssize(spaces.observations); ++i) {
@@ -43,20 +43,20 @@ nlohmann::json describe_task(const Task& task) {
                                    {"shape", entry.shape},
                                    {"offset", spaces.entry_offset(i)},
                                    {"plane_classes", entry.plane_classes},
-                                   {"packing", kPackings.at(static_cast<std::size_t>(task.packing(i)))}};
+                                   {"packing", kPackings.at(static_cast<std::size_t>(env_spec.packing(i)))}};
   }
   return told;
 }
 
 // Returns how many allocations the environment made after its reset.
-Index play(const Task& task, const Path& folder, Index slots, Index thread_count) {
+Index play(const EnvSpec& env_spec, const Path& folder, Index slots, Index thread_count) {
   const std::unique_ptr<Device> device = make_cpu_device();
   ThreadPool threads(thread_count);
   StepBuffers buffers;
   std::unique_ptr<Environment> environment;
-  const auto memory = RankMemory::make(*device, [&](const Declarations& declarations) {
-    buffers = StepBuffers::declare(declarations, task.spaces(), slots);
-    environment = task.make(declarations, {0, slots}, buffers, {.threads = thread_count});
+  const auto memory = RankMemory::make(*device, [&](const MemoryScope& scope) {
+    buffers = StepBuffers::declare(scope, env_spec.spaces(), slots);
+    environment = env_spec.make(scope, {0, slots}, buffers, {.threads = thread_count});
   });
   environment->open(threads);
   environment->reset({});
@@ -78,16 +78,16 @@ Index play(const Task& task, const Path& folder, Index slots, Index thread_count
     append_to(folder / "game_goes_on", buffers.game_goes_on);
     append_to(folder / "succeeded", buffers.succeeded);
   }
-  if (!task.has_goals()) return allocations;
+  if (!env_spec.has_goals()) return allocations;
 
   const std::vector<float> achieved = read_floats(folder / "achieved");
   const std::vector<float> desired = read_floats(folder / "desired");
-  const Index width = GoalLayout(task.spaces()).width();
+  const Index width = GoalLayout(env_spec.spaces()).width();
   std::vector<float> rewards(desired.size() / width);
   std::vector<std::uint8_t> endings(rewards.size());
   start_counting_allocations();
   environment->reward_goals(achieved, desired, rewards);
-  if (task.has_goal_endings()) environment->terminate_goals(achieved, desired, endings);
+  if (env_spec.has_goal_endings()) environment->terminate_goals(achieved, desired, endings);
   allocations += stop_counting_allocations();
   append_to(folder / "goal_rewards", std::span(rewards));
   append_to(folder / "goal_endings", std::span(endings));
@@ -103,9 +103,9 @@ int main(int argc, char** argv) {
     const std::vector<std::string> words(argv, argv + argc);
     const Index slots = std::stol(words.at(2));
     const Index threads = std::stol(words.at(3));
-    const auto task = read_environment(Document{"command line", {}}.with({words.begin() + 4, words.end()}));
-    nlohmann::json told = describe_task(*task);
-    told["allocations"] = play(*task, words.at(1), slots, threads);
+    const auto env_spec = read_environment(Document{"command line", {}}.with({words.begin() + 4, words.end()}));
+    nlohmann::json told = describe_env_spec(*env_spec);
+    told["allocations"] = play(*env_spec, words.at(1), slots, threads);
     fmt::print("{}\n", told.dump());
     return 0;
   } catch (const Error& error) {

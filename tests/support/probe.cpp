@@ -4,14 +4,14 @@
 #include <cstring>
 #include <fstream>
 
-#include "algorithms/ddpg/ddpg.hpp"
-#include "algorithms/ppo/ppo.hpp"
-#include "algorithms/r2d2/r2d2.hpp"
+#include "algorithms/off_policy/ddpg/ddpg.hpp"
+#include "algorithms/off_policy/r2d2/r2d2.hpp"
+#include "algorithms/on_policy/ppo/ppo.hpp"
 #include "device/cpu/cpu_device.hpp"
-#include "ranks/job.hpp"
+#include "device/rank_memory.hpp"
+#include "distributed/job.hpp"
+#include "plan/planner.hpp"
 #include "support/allocation_counter.hpp"
-#include "train/planner.hpp"
-#include "train/rank_memory.hpp"
 #include "train/start_up.hpp"
 #include "train/train.hpp"
 
@@ -78,23 +78,23 @@ class RecordedEnvironment final : public Environment {
                        std::span<std::uint8_t> terminated) override {
     inner_->terminate_goals(achieved, desired, terminated);
   }
-  void write_record(Index slot, std::span<std::byte> record) const override { inner_->write_record(slot, record); }
+  void encode_episode(Index slot, std::span<std::byte> record) const override { inner_->encode_episode(slot, record); }
 
   // In pieces, received in the opposite order, which an environment must allow.
   void send(Range slots) override {
-    for (Index piece = 0; piece < kPieces; ++piece) inner_->send(piece_of(slots, piece));
+    for (Index chunk = 0; chunk < kChunks; ++chunk) inner_->send(chunk_of(slots, chunk));
   }
 
   void receive(Range slots) override {
-    for (Index piece = kPieces; piece-- > 0;) inner_->receive(piece_of(slots, piece));
+    for (Index chunk = kChunks; chunk-- > 0;) inner_->receive(chunk_of(slots, chunk));
     dump_.append(buffers_);
   }
 
  private:
-  static constexpr Index kPieces = 3;
+  static constexpr Index kChunks = 3;
 
-  static Range piece_of(Range slots, Index piece) {
-    const Range share = share_of(slots.count, piece, kPieces);
+  static Range chunk_of(Range slots, Index chunk) {
+    const Range share = share_of(slots.count, chunk, kChunks);
     return {slots.first + share.first, share.count};
   }
 
@@ -103,23 +103,23 @@ class RecordedEnvironment final : public Environment {
   const Dump& dump_;
 };
 
-class RecordedTask final : public Task {
+class RecordedSpec final : public EnvSpec {
  public:
-  RecordedTask(std::shared_ptr<const Task> inner, const Dump& dump) : inner_(std::move(inner)), dump_(dump) {}
+  RecordedSpec(std::shared_ptr<const EnvSpec> inner, const Dump& dump) : inner_(std::move(inner)), dump_(dump) {}
 
   const Spaces& spaces() const override { return inner_->spaces(); }
   Index useful_threads(Index slots) const override { return inner_->useful_threads(slots); }
   bool gains_from_halves(Index /*slots*/, Index /*threads*/) const override { return false; }
   bool has_goal_endings() const override { return inner_->has_goal_endings(); }
   Packing packing(Index entry) const override { return inner_->packing(entry); }
-  const CompactRecords* compact_records() const override { return inner_->compact_records(); }
-  std::unique_ptr<Environment> make(const Declarations& memory, Range slots, const StepBuffers& buffers,
-                                    const Lodging& lodging) const override {
-    return std::make_unique<RecordedEnvironment>(inner_->make(memory, slots, buffers, lodging), buffers, dump_);
+  const EpisodeCodec* episode_codec() const override { return inner_->episode_codec(); }
+  std::unique_ptr<Environment> make(const MemoryScope& memory, Range slots, const StepBuffers& buffers,
+                                    const EnvResources& resources) const override {
+    return std::make_unique<RecordedEnvironment>(inner_->make(memory, slots, buffers, resources), buffers, dump_);
   }
 
  private:
-  std::shared_ptr<const Task> inner_;
+  std::shared_ptr<const EnvSpec> inner_;
   const Dump& dump_;
 };
 
@@ -128,9 +128,9 @@ class RecordedReducer final : public Reducer {
   RecordedReducer(const Runtime& runtime, const ParameterLayout& layout, const Dump& dump)
       : runtime_(runtime), layout_(layout), dump_(dump) {}
 
-  void sum(DeviceSpan<float> values) override {
-    runtime_.reducer.sum(values);
-    if (std::exchange(recorded_, true)) return;
+  void all_reduce_sum(DeviceSpan<float> values) override {
+    runtime_.reducer.all_reduce_sum(values);
+    if (std::exchange(captured_, true)) return;
     for (const Tensor& tensor : layout_.tensors()) {
       dump_.append("first_gradient/" + tensor.name, DType::kFloat32, runtime_.device, tensor.in(values));
     }
@@ -140,23 +140,23 @@ class RecordedReducer final : public Reducer {
   Runtime runtime_;
   const ParameterLayout& layout_;
   const Dump& dump_;
-  bool recorded_ = false;
+  bool captured_ = false;
 };
 
-void dump_batches(const Dump& dump, Device& device, const Algorithm& algorithm) {
-  if (const auto* ppo = dynamic_cast<const Ppo*>(&algorithm)) {
+void dump_batches(const Dump& dump, Device& device, const Learner& learner) {
+  if (const auto* ppo = dynamic_cast<const Ppo*>(&learner)) {
     dump.append("actions", DType::kFloat32, device, ppo->rollout().actions());
     dump.append("order", DType::kInt32, device, ppo->minibatches().order);
-  } else if (const auto* ddpg = dynamic_cast<const Ddpg*>(&algorithm)) {
+  } else if (const auto* ddpg = dynamic_cast<const Ddpg*>(&learner)) {
     const Transitions& batch = ddpg->batch();
     for (Index row = 0; row < batch.rows; ++row) {
       dump.append("batch/slots", batch.windows[row].slot);
       dump.append("batch/rows", batch.windows[row].first);
-      dump.append("batch/importance", batch.backups.host[row].importance);
+      dump.append("batch/importance", batch.td_targets.host[row].importance);
       dump.append("batch/observations", DType::kUInt8, batch.record(batch.observations, row));
     }
   } else {
-    for (const SequenceBatch::Sequence& sequence : dynamic_cast<const R2d2&>(algorithm).batch()) {
+    for (const SequenceBatch::Sequence& sequence : dynamic_cast<const R2d2&>(learner).batch()) {
       dump.append("batch/items", sequence.draw.item);
       dump.append("batch/importance", sequence.draw.importance);
     }
@@ -168,20 +168,20 @@ struct StartedRank {
   StartedRank(const Group& world, const Settings& settings)
       : console(world),
         hardware(world, settings, console),
-        portion{world.rank(), world.size(), room_of(start_hardware(world, settings, hardware)),
-                hardware.machine().uses_gpus()} {
-    memory = RankMemory::make(
-        hardware.device(), [&](const Declarations& declarations) { parts.emplace(declarations, settings, portion); });
+        shard{world.rank(), world.size(), limits_of(start_hardware(world, settings, hardware)),
+              hardware.machine().uses_gpus()} {
+    memory =
+        RankMemory::make(hardware.device(), [&](const MemoryScope& scope) { parts.emplace(scope, settings, shard); });
     components().open_environments(threads);
     components().start(hardware.device(), world);
   }
 
   Components& components() { return parts.value(); }
-  Algorithm& algorithm() { return *components().algorithm; }
+  Learner& learner() { return *components().learner; }
 
   Console console;
   Hardware hardware;
-  Portion portion;
+  RankShard shard;
   ThreadPool threads{1};
   std::unique_ptr<RankMemory> memory;
   std::optional<Components> parts;
@@ -190,11 +190,11 @@ struct StartedRank {
 ExitCode count_on_rank(const Group& world, const ProbeRequest& request) {
   const Settings settings = read_settings(request.config, request.overrides, world);
   StartedRank rank(world, settings);
-  const Index iterations = settings.total_steps / settings.recipe->steps_per_iteration(settings.slots);
+  const Index iterations = settings.total_steps / settings.algorithm->steps_per_iteration(settings.slots);
   for (Index iteration = 0; iteration < iterations; ++iteration) {
     if (iteration == iterations / 2) start_counting_allocations();
     rank.components().collect(rank.hardware.runtime(), {iteration});
-    rank.algorithm().learn(rank.hardware.runtime(), {iteration});
+    rank.learner().learn(rank.hardware.runtime(), {iteration});
   }
   fmt::print("allocations: {}\n", stop_counting_allocations());
   rank.hardware.disconnect();
@@ -204,26 +204,26 @@ ExitCode count_on_rank(const Group& world, const ProbeRequest& request) {
 ExitCode probe_rank(const Group& world, const ProbeRequest& request) {
   Dump dump;
   Settings settings = read_settings(request.config, request.overrides, world);
-  settings.task = std::make_shared<RecordedTask>(settings.task, dump);
+  settings.env_spec = std::make_shared<RecordedSpec>(settings.env_spec, dump);
   StartedRank rank(world, settings);
   Device& device = rank.hardware.device();
-  Algorithm& algorithm = rank.algorithm();
+  Learner& learner = rank.learner();
 
-  const Index iterations = divide_up(settings.total_steps, settings.recipe->steps_per_iteration(settings.slots));
+  const Index iterations = divide_up(settings.total_steps, settings.algorithm->steps_per_iteration(settings.slots));
   for (Index iteration = 0;; ++iteration) {
     dump.move_to(request.folder / std::to_string(world.rank()) / std::to_string(iteration));
     dump.append(rank.memory->state(), device);
     if (iteration == iterations) break;
-    dump.append("observations", DType::kUInt8, rank.components().actors.buffers().observations);
+    dump.append("observations", DType::kUInt8, rank.components().envs.buffers().observations);
     RecordedReducer reducer(rank.hardware.runtime(), rank.components().policy.network().layout(), dump);
     const Position position{iteration, 1 - static_cast<double>(iteration) / static_cast<double>(iterations)};
     rank.components().collect(rank.hardware.runtime(), position);
     dump.append(rank.memory->state(), device, "collected/");
-    const Lesson lesson = algorithm.learn({device, world, reducer}, position);
-    if (lesson.updates > 0 || dynamic_cast<const Ppo*>(&algorithm) != nullptr) dump_batches(dump, device, algorithm);
-    dump.append("updates", lesson.updates);
-    dump.append("micro_batch_rows", rank.portion.room.rows);
-    for (const Metric& metric : lesson.metrics) dump.append(metric.name, metric.value);
+    const UpdateStats stats = learner.learn({device, world, reducer}, position);
+    if (stats.updates > 0 || dynamic_cast<const Ppo*>(&learner) != nullptr) dump_batches(dump, device, learner);
+    dump.append("updates", stats.updates);
+    dump.append("micro_batch_rows", rank.shard.limits.rows);
+    for (const Metric& metric : stats.metrics) dump.append(metric.name, metric.value);
   }
   rank.hardware.disconnect();
   return ExitCode::kDone;
@@ -233,16 +233,16 @@ ExitCode replay_steps(const ProbeRequest& request) {
   const Settings settings = read_settings(request.config, request.overrides);
   const std::unique_ptr<Device> device = make_cpu_device();
   ThreadPool threads(2);
-  std::optional<Actors> actors;
+  std::optional<VectorEnv> envs;
   DeviceSpan<std::byte> step_actions;
-  const auto memory = RankMemory::make(*device, [&](const Declarations& declarations) {
-    actors.emplace(declarations, *settings.task, Range{0, settings.slots});
-    step_actions = declarations.device<float>("actions", {std::ssize(actors->buffers().actions)}).as<std::byte>();
+  const auto memory = RankMemory::make(*device, [&](const MemoryScope& scope) {
+    envs.emplace(scope, *settings.env_spec, Range{0, settings.slots});
+    step_actions = scope.device<float>("actions", {std::ssize(envs->buffers().actions)}).as<std::byte>();
   });
   Dump dump;
   dump.move_to(request.folder);
-  actors->environment().open(threads);
-  actors->reset({});
+  envs->environment().open(threads);
+  envs->reset({});
   dump.append(memory->state(), *device);
 
   const std::string start = read_file(request.folder / "start.float64").value();
@@ -252,9 +252,9 @@ ExitCode replay_steps(const ProbeRequest& request) {
   const std::string actions = read_file(request.folder / "actions.float32").value();
   for (Bytes at = 0; at < std::ssize(actions); at += step_actions.size()) {
     device->upload(step_actions, std::as_bytes(std::span(actions)).subspan(at, step_actions.size()));
-    actors->fetch(*device, step_actions.as<float>());
-    actors->step();
-    dump.append(actors->buffers());
+    envs->fetch(*device, step_actions.as<float>());
+    envs->step();
+    dump.append(envs->buffers());
   }
   return ExitCode::kDone;
 }

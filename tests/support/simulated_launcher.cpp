@@ -11,7 +11,7 @@ namespace lockstep {
 namespace {
 
 // The spans that this launch has already found to be device memory; asking for every element would be slow.
-thread_local std::array<std::pair<const void*, Bytes>, 64> vouched_for;
+thread_local std::array<std::pair<const void*, Bytes>, 64> checked_spans;
 
 }  // namespace
 
@@ -19,7 +19,7 @@ void check_device_access(const void* data, Index size, Index element_bytes, Inde
   if (index < 0 || index >= size)
     simulated_gpu::violation(fmt::format("a kernel touched element {} of {}", index, size));
   const std::pair span(data, size * element_bytes);
-  auto& known = vouched_for[reinterpret_cast<std::uintptr_t>(data) * 0x9E3779B97F4A7C15 >> 58];
+  auto& known = checked_spans[reinterpret_cast<std::uintptr_t>(data) * 0x9E3779B97F4A7C15 >> 58];
   if (known == span) return;
   if (!simulated_gpu::is_device_range(data, span.second))
     simulated_gpu::violation("a kernel touched memory that is not the device's");
@@ -31,7 +31,7 @@ cudaError_t launch_kernel(const Kernel& kernel, cudaStream_t stream) {
       [stream](const auto& functor) {
         const Extent extent = functor.extent();
         return simulated_gpu::launch(stream, [functor, extent] {
-          vouched_for = {};
+          checked_spans = {};
           // Backwards, to expose a functor that leans on the order in which a CPU visits its indices.
           for (Index i = extent.rows * extent.columns - 1; i >= 0; --i) {
             if (!is_skipped(functor)) functor(i / extent.columns, i % extent.columns);

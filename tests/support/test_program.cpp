@@ -3,10 +3,10 @@
 
 #include "commands.hpp"
 #include "support/probe.hpp"
-#include "support/test_tasks.hpp"
+#include "support/test_envs.hpp"
 
 int main(int argc, char** argv) {
-  lockstep::register_test_tasks();
+  lockstep::register_test_envs();
   const std::vector<std::string> words(argv, argv + argc);
   const std::map<std::string, lockstep::ExitCode (*)(const lockstep::ProbeRequest&)> probes = {
       {"probe", lockstep::probe}, {"replay", lockstep::replay}, {"allocations", lockstep::count_allocations}};

@@ -45,7 +45,7 @@ typename Primitive::primitive_desc describe(const dnnl::engine& engine, std::str
 
 struct CpuConvolutions::Engine {
   // What one piece of a batch has to itself, whichever convolution it is of.
-  struct Lane {
+  struct ThreadScratch {
     dnnl::stream stream;
     dnnl::memory scratch;
     dnnl::memory filter_gradient;
@@ -67,16 +67,16 @@ struct CpuConvolutions::Engine {
   }
 
   dnnl::engine engine{dnnl::engine::kind::cpu, 0};
-  std::array<Lane, Cores::kMostPieces> lanes;
+  std::array<ThreadScratch, Cores::kMaxChunks> thread_scratch;
 };
 
 class CpuConvolutions::Compiled {
  public:
   Compiled(Engine& shared, const Convolution& convolution)
-      : pass_(convolution.pass), pieces_(pieces(convolution.shape, convolution.rows)) {
+      : pass_(convolution.pass), chunks_(chunks(convolution.shape, convolution.rows)) {
     const dnnl::engine& engine = shared.engine;
     const ConvolutionShape& shape = convolution.shape;
-    const Index rows = convolution.rows / std::ssize(pieces_);
+    const Index rows = convolution.rows / std::ssize(chunks_);
     const dnnl::memory::dims filter_dims = {shape.filters, shape.channels, shape.kernel, shape.kernel};
     const auto input = floats({rows, shape.channels, shape.height, shape.width}, Layout::nhwc);
     const auto output = floats({rows, shape.filters, shape.output_height(), shape.output_width()}, Layout::nhwc);
@@ -85,46 +85,46 @@ class CpuConvolutions::Compiled {
     const auto [blocked, scratch] = compile(engine, shape, input, floats(filter_dims, Layout::any), output);
 
     const bool of_filters = pass_ == Pass::kFilterGradient;
-    for (std::size_t i = 0; i < pieces_.size(); ++i) {
-      Engine::Lane& lane = shared.lanes.at(i);
-      if (!lane.stream) lane.stream = dnnl::stream(engine);
-      shared.grow(lane.scratch, scratch.get_size());
-      shared.grow(lane.filter_gradient, of_filters ? blocked.get_size() : 0);
-      pieces_[i] = {{input, engine, nullptr},
+    for (std::size_t i = 0; i < chunks_.size(); ++i) {
+      Engine::ThreadScratch& scratch_memory = shared.thread_scratch.at(i);
+      if (!scratch_memory.stream) scratch_memory.stream = dnnl::stream(engine);
+      shared.grow(scratch_memory.scratch, scratch.get_size());
+      shared.grow(scratch_memory.filter_gradient, of_filters ? blocked.get_size() : 0);
+      chunks_[i] = {{input, engine, nullptr},
                     {output, engine, nullptr},
                     {scratch, engine, nullptr},
                     of_filters ? dnnl::memory(blocked, engine, nullptr)
                     : i == 0   ? dnnl::memory(blocked, engine)
-                               : pieces_[0].blocked_filters};
+                               : chunks_[0].blocked_filters};
     }
     blocked_floats_ = static_cast<Index>(blocked.get_size() / sizeof(float));
     filters_ = {floats(filter_dims, Layout::ohwi), engine, convolution.filters.data()};
-    reorder_ = of_filters ? dnnl::reorder(pieces_[0].blocked_filters, filters_)
-                          : dnnl::reorder(filters_, pieces_[0].blocked_filters);
+    reorder_ = of_filters ? dnnl::reorder(chunks_[0].blocked_filters, filters_)
+                          : dnnl::reorder(filters_, chunks_[0].blocked_filters);
   }
 
   void run(Engine& engine, const Convolution& convolution, Cores& cores) {
-    const dnnl::memory& blocked = pieces_[0].blocked_filters;
+    const dnnl::memory& blocked = chunks_[0].blocked_filters;
     const bool is_fresh =
         std::exchange(version_, convolution.filters_version) == convolution.filters_version && version_ != 0;
     if (pass_ != Pass::kFilterGradient && !is_fresh)
-      engine.lanes[0].execute(reorder_, {{DNNL_ARG_FROM, filters_.get()}, {DNNL_ARG_TO, blocked.get()}});
-    cores.for_parts(std::ssize(pieces_), 1, [&](Range part) {
-      prepare_for_library();
-      for (Index piece = part.first; piece < part.end(); ++piece)
-        run_piece(engine, engine.lanes.at(part.first), convolution, piece);
+      engine.thread_scratch[0].execute(reorder_, {{DNNL_ARG_FROM, filters_.get()}, {DNNL_ARG_TO, blocked.get()}});
+    cores.for_parts(std::ssize(chunks_), 1, [&](Range part) {
+      prepare_for_onednn();
+      for (Index chunk = part.first; chunk < part.end(); ++chunk)
+        run_chunk(engine, engine.thread_scratch.at(part.first), convolution, chunk);
     });
     if (pass_ != Pass::kFilterGradient) return;
     auto* const total = static_cast<float*>(blocked.get_data_handle());
-    for (const Piece& piece : std::span(pieces_).subspan(1)) {
-      std::transform(total, total + blocked_floats_, static_cast<const float*>(piece.blocked_filters.get_data_handle()),
+    for (const Chunk& chunk : std::span(chunks_).subspan(1)) {
+      std::transform(total, total + blocked_floats_, static_cast<const float*>(chunk.blocked_filters.get_data_handle()),
                      total, std::plus());
     }
-    engine.lanes[0].execute(reorder_, {{DNNL_ARG_FROM, blocked.get()}, {DNNL_ARG_TO, filters_.get()}});
+    engine.thread_scratch[0].execute(reorder_, {{DNNL_ARG_FROM, blocked.get()}, {DNNL_ARG_TO, filters_.get()}});
   }
 
  private:
-  struct Piece {
+  struct Chunk {
     dnnl::memory input;
     dnnl::memory output;
     dnnl::memory scratch;
@@ -160,22 +160,24 @@ class CpuConvolutions::Compiled {
     return {backward.diff_weights_desc(), backward.scratchpad_desc()};
   }
 
-  void run_piece(const Engine& engine, Engine::Lane& lane, const Convolution& convolution, Index number) const {
-    const Piece& piece = pieces_[number];
-    piece.input.set_data_handle(convolution.input.data() + number * input_floats_);
-    piece.output.set_data_handle(convolution.output.data() + number * output_floats_);
-    piece.scratch.set_data_handle(lane.scratch.get_data_handle());
+  void run_chunk(const Engine& engine, Engine::ThreadScratch& scratch_memory, const Convolution& convolution,
+                 Index number) const {
+    const Chunk& chunk = chunks_[number];
+    chunk.input.set_data_handle(convolution.input.data() + number * input_floats_);
+    chunk.output.set_data_handle(convolution.output.data() + number * output_floats_);
+    chunk.scratch.set_data_handle(scratch_memory.scratch.get_data_handle());
     if (pass_ == Pass::kFilterGradient)
-      piece.blocked_filters.set_data_handle(engine.lanes.at(number).filter_gradient.get_data_handle());
-    lane.execute(primitive_, {{pass_ == Pass::kInputGradient ? DNNL_ARG_DIFF_SRC : DNNL_ARG_SRC, piece.input.get()},
-                              {pass_ == Pass::kFilterGradient ? DNNL_ARG_DIFF_WEIGHTS : DNNL_ARG_WEIGHTS,
-                               piece.blocked_filters.get()},
-                              {pass_ == Pass::kForward ? DNNL_ARG_DST : DNNL_ARG_DIFF_DST, piece.output.get()},
-                              {DNNL_ARG_SCRATCHPAD, piece.scratch.get()}});
+      chunk.blocked_filters.set_data_handle(engine.thread_scratch.at(number).filter_gradient.get_data_handle());
+    scratch_memory.execute(
+        primitive_,
+        {{pass_ == Pass::kInputGradient ? DNNL_ARG_DIFF_SRC : DNNL_ARG_SRC, chunk.input.get()},
+         {pass_ == Pass::kFilterGradient ? DNNL_ARG_DIFF_WEIGHTS : DNNL_ARG_WEIGHTS, chunk.blocked_filters.get()},
+         {pass_ == Pass::kForward ? DNNL_ARG_DST : DNNL_ARG_DIFF_DST, chunk.output.get()},
+         {DNNL_ARG_SCRATCHPAD, chunk.scratch.get()}});
   }
 
   Pass pass_;
-  std::vector<Piece> pieces_;
+  std::vector<Chunk> chunks_;
   Index input_floats_ = 0;  // of a piece
   Index output_floats_ = 0;
   Index blocked_floats_ = 0;
@@ -185,18 +187,18 @@ class CpuConvolutions::Compiled {
   dnnl::memory filters_;
 };
 
-Index CpuConvolutions::pieces(const ConvolutionShape& shape, Index rows) {
+Index CpuConvolutions::chunks(const ConvolutionShape& shape, Index rows) {
   const Index multiplies = shape.output_positions() * shape.filters * shape.filter_size();
-  Index pieces = std::clamp<Index>(rows / divide_up(Cores::kLeastMultiplies, multiplies), 1, Cores::kMostPieces);
-  while (rows % pieces != 0 || (pieces > 2 && pieces % 2 != 0 && rows % 2 == 0)) --pieces;
-  return pieces;
+  Index chunks = std::clamp<Index>(rows / divide_up(Cores::kMinMultiplies, multiplies), 1, Cores::kMaxChunks);
+  while (rows % chunks != 0 || (chunks > 2 && chunks % 2 != 0 && rows % 2 == 0)) --chunks;
+  return chunks;
 }
 
 CpuConvolutions::CpuConvolutions() = default;
 CpuConvolutions::~CpuConvolutions() = default;
 
 void CpuConvolutions::run(const Convolution& convolution, Cores& cores) try {
-  prepare_for_library();
+  prepare_for_onednn();
   if (!engine_) engine_ = std::make_unique<Engine>();
   std::unique_ptr<Compiled>& compiled = compiled_[{convolution.key(), convolution.filters.data()}];
   if (!compiled) compiled = std::make_unique<Compiled>(*engine_, convolution);

@@ -15,7 +15,7 @@ class CpuConvolutions {
   ~CpuConvolutions();
 
   // The equal parts that a batch is worked on in.
-  static Index pieces(const ConvolutionShape& shape, Index rows);
+  static Index chunks(const ConvolutionShape& shape, Index rows);
 
   void run(const Convolution& convolution, Cores& cores);
 

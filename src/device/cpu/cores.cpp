@@ -64,7 +64,7 @@ NoSubnormals::NoSubnormals() = default;
 NoSubnormals::~NoSubnormals() = default;
 #endif
 
-void prepare_for_library() {
+void prepare_for_onednn() {
   thread_local const SignalStack signal_stack;
   thread_local const FullChunkCache chunk_cache;
 

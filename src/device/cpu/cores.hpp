@@ -19,27 +19,27 @@ class NoSubnormals {
 };
 
 // Before this thread calls oneDNN.
-void prepare_for_library();
+void prepare_for_onednn();
 
 // The threads of a CPU device. Work is cut into pieces by its shape alone, so their number never shows in a result.
 class Cores {
  public:
-  static constexpr Index kMostPieces = 16;
+  static constexpr Index kMaxChunks = 16;
   // About a tenth of a millisecond, or twice what waking a thread costs.
-  static constexpr Index kLeastMultiplies = 4'000'000;
+  static constexpr Index kMinMultiplies = 4'000'000;
 
   explicit Cores(Index threads) : threads_(threads) {}
 
   // Calls body(Range) on runs of at least `grain` of the pieces.
   template <class Body>
-  void for_parts(Index pieces, Index grain, const Body& body) {
+  void for_parts(Index chunks, Index grain, const Body& body) {
     const auto flushed = [&](Range part) {
       const NoSubnormals guard;
       body(part);
     };
-    if (threads_ == 1 || pieces < 2 * grain) return flushed({0, pieces});
-    if (!pool_) pool_.emplace(std::min(threads_, kMostPieces));  // a small network never comes here
-    pool_->for_parts({0, pieces}, grain, flushed);
+    if (threads_ == 1 || chunks < 2 * grain) return flushed({0, chunks});
+    if (!pool_) pool_.emplace(std::min(threads_, kMaxChunks));  // a small network never comes here
+    pool_->for_parts({0, chunks}, grain, flushed);
   }
 
  private:

@@ -4,8 +4,8 @@
 
 #include "core/progress.hpp"
 #include "device/cpu/convolutions.hpp"
+#include "device/cpu/gemm.hpp"
 #include "device/cpu/kernel_loops.hpp"
-#include "device/cpu/products.hpp"
 #include "device/stepwise_lstm.hpp"
 #include "memory/host_pages.hpp"
 
@@ -14,14 +14,14 @@ namespace {
 
 class CpuDevice final : public Device {
  public:
-  CpuDevice(VectorSet set, Index threads) : set_(set), cores_(threads) { prepare_for_library(); }
+  CpuDevice(VectorSet set, Index threads) : set_(set), cores_(threads) { prepare_for_onednn(); }
 
   DeviceMemory allocate(Bytes bytes) override {
     const auto pages = std::make_shared<HostPages>(bytes);
     return {pages->bytes(), pages};
   }
 
-  Lease pin(std::span<std::byte> /*host*/) override { return {}; }
+  DeviceResource pin(std::span<std::byte> /*host*/) override { return {}; }
   void launch(const Kernel& kernel) override {
     progress().step();
     run_kernel(kernel, set_, cores_);
@@ -29,13 +29,13 @@ class CpuDevice final : public Device {
   void synchronize() override {}
 
  private:
-  bool multiply_checked(const Product& product) override {
+  bool multiply_checked(const Gemm& gemm) override {
     progress().step();
-    return run_product(product, set_, cores_);
+    return run_gemm(gemm, set_, cores_);
   }
 
   void convolve_checked(const Convolution& convolution) override { convolutions_.run(convolution, cores_); }
-  void recur_checked(const Recurrence& recurrence) override { StepwiseLstm(*this, recurrence).run(); }
+  void run_lstm_checked(const LstmCall& call) override { StepwiseLstm(*this, call).run(); }
 
   void upload_bytes(DeviceSpan<std::byte> target, std::span<const std::byte> source) override {
     std::memcpy(target.data(), source.data(), source.size());

@@ -15,13 +15,13 @@ class DotTiles {
   static constexpr int kLanes = Target::kLanes;
   static constexpr Index kWidth = 4;
 
-  static void multiply(const Gemm& gemm) {
+  static void multiply(const GemmView& view) {
     constexpr Index kDeepest = 1024;       // a tile's columns stay in the first-level cache
     constexpr Index kLeftFloats = 65'536;  // and the rows in the second
-    if (gemm.depth <= kDeepest && gemm.rows * gemm.depth <= kLeftFloats) return multiply_block(gemm);
-    const Index parts = divide_up(gemm.depth, kDeepest);
+    if (view.depth <= kDeepest && view.rows * view.depth <= kLeftFloats) return multiply_block(view);
+    const Index parts = divide_up(view.depth, kDeepest);
     for (Index part = 0; part < parts; ++part) {
-      const Gemm own = gemm.part(share_of(gemm.depth, part, parts));
+      const GemmView own = view.part(share_of(view.depth, part, parts));
       const Index blocks = divide_up(own.rows * own.depth, kLeftFloats);
       for (Index number = 0; number < blocks; ++number)
         multiply_block(own.block(share_of(own.rows, number, blocks), {0, own.columns}));
@@ -31,18 +31,18 @@ class DotTiles {
  private:
   using Vector = typename Lanes<kLanes>::Vector;
 
-  static void multiply_block(const Gemm& gemm) {
+  static void multiply_block(const GemmView& view) {
     Target::run([&] {
-      for (Index column = 0; column < gemm.columns; column += kWidth) by_rows<kTileRows>(gemm, 0, column);
+      for (Index column = 0; column < view.columns; column += kWidth) by_rows<kTileRows>(view, 0, column);
     });
   }
 
   template <int kRows>
-  static void by_rows(const Gemm& gemm, Index row, Index column) {
+  static void by_rows(const GemmView& view, Index row, Index column) {
     // Two tiles of two are faster than one of three and one of one.
-    for (; row + kRows <= gemm.rows && (kRows != 3 || row + 4 != gemm.rows); row += kRows)
-      tile<kRows>(gemm, row, column);
-    if constexpr (kRows > 1) by_rows<(kRows + 1) / 2>(gemm, row, column);
+    for (; row + kRows <= view.rows && (kRows != 3 || row + 4 != view.rows); row += kRows)
+      tile<kRows>(view, row, column);
+    if constexpr (kRows > 1) by_rows<(kRows + 1) / 2>(view, row, column);
   }
 
   // Within each four lanes, the sums of the two pairs of `low` and then of those of `high`.
@@ -68,13 +68,13 @@ class DotTiles {
   }
 
   template <int kRows>
-  static void tile(const Gemm& gemm, Index row, Index column) {
+  static void tile(const GemmView& view, Index row, Index column) {
     // The last tile of a row and the last vector of the depth step back to stay whole, and skip what is done.
-    const Index first_column = std::min(column, gemm.columns - kWidth);
-    const float* left = gemm.left.address(row, 0);
-    const float* right = gemm.right.address(0, first_column);
-    const Index left_stride = gemm.left.row_stride;
-    const Index right_stride = gemm.right.column_stride;
+    const Index first_column = std::min(column, view.columns - kWidth);
+    const float* left = view.left.address(row, 0);
+    const float* right = view.right.address(0, first_column);
+    const Index left_stride = view.left.row_stride;
+    const Index right_stride = view.right.column_stride;
     Tile<kLanes, kRows, kWidth> terms;
     const auto add = [&](Index step, const auto& trim) {
       Vector inputs[kRows];  // NOLINT(modernize-avoid-c-arrays)
@@ -84,20 +84,20 @@ class DotTiles {
         unrolled<kRows>([&](int r) { terms.sums[r * kWidth + c] += inputs[r] * weights; });
       });
     };
-    for (Index step = 0; step + kLanes <= gemm.depth; step += kLanes) add(step, [](Vector&) {});
-    if (const Index rest = gemm.depth % kLanes; rest > 0) {
+    for (Index step = 0; step + kLanes <= view.depth; step += kLanes) add(step, [](Vector&) {});
+    if (const Index rest = view.depth % kLanes; rest > 0) {
       static constexpr std::array<float, 16> kNumbers = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-      add(gemm.depth - kLanes, [&](Vector& input) {
+      add(view.depth - kLanes, [&](Vector& input) {
         input = Lanes<kLanes>::at(kNumbers.data()) < static_cast<float>(kLanes - rest) ? 0 : input;
       });
     }
 
     Tile<4, kRows, 1> sums;
     unrolled<kRows>([&](int r) { sums.sums[r] = add_up(&terms.sums[r * kWidth]); });
-    if (first_column == column && gemm.output.takes_vectors()) return sums.put(gemm.output, row, column);
+    if (first_column == column && view.output.takes_vectors()) return sums.put(view.output, row, column);
     unrolled<kRows>([&](int r) {
       const Lanes<4>::Vector own = sums.sums[r];
-      for (Index c = column - first_column; c < kWidth; ++c) gemm.output.put(row + r, first_column + c, own[c]);
+      for (Index c = column - first_column; c < kWidth; ++c) view.output.put(row + r, first_column + c, own[c]);
     });
   }
 };

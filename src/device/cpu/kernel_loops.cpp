@@ -6,8 +6,8 @@ namespace lockstep {
 
 namespace {
 
-constexpr Index kFewElements = 1024;      // less than is worth a change of the processor's mode
-constexpr Index kLeastElements = 65'536;  // for a thread
+constexpr Index kFewElements = 1024;    // less than is worth a change of the processor's mode
+constexpr Index kMinElements = 65'536;  // for a thread
 
 using Loop = void (*)(const Kernel&, VectorSet, Range, Range);
 
@@ -31,8 +31,8 @@ void run_kernel(const Kernel& kernel, VectorSet set, Cores& cores) {
   const Range columns{0, extent.columns};
   if (extent.rows * extent.columns <= kFewElements) return run(kernel, set, rows, columns);
   if (extent.rows == 1)
-    return cores.for_parts(extent.columns, kLeastElements, [&](Range part) { run(kernel, set, rows, part); });
-  cores.for_parts(extent.rows, divide_up(kLeastElements, extent.columns),
+    return cores.for_parts(extent.columns, kMinElements, [&](Range part) { run(kernel, set, rows, part); });
+  cores.for_parts(extent.rows, divide_up(kMinElements, extent.columns),
                   [&](Range part) { run(kernel, set, part, columns); });
 }
 

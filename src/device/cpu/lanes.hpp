@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "device/cpu/gemm.hpp"
+#include "device/cpu/gemm_view.hpp"
 
 namespace lockstep {
 

@@ -15,15 +15,15 @@ class PanelTiles {
   static constexpr int kLanes = Target::kLanes;
   static constexpr Index kWidth = Index{kLanes} * kVectors;
 
-  static void multiply(const Gemm& gemm) {
+  static void multiply(const GemmView& view) {
     // One row of tiles reads `right` only once.
-    if (gemm.rows <= kTileRows && gemm.columns == kWidth && gemm.right.column_stride == 1 && gemm.depth <= kDeepest)
-      return by_rows<kTileRows>(gemm, {gemm.right.data, gemm.right.row_stride, 1}, 0);
-    if (gemm.depth <= kDeepest && gemm.depth * round_up(gemm.columns, kWidth) <= kBlockFloats)
-      return multiply_block(gemm);
-    const Index parts = divide_up(gemm.depth, std::min(kDeepest, kBlockFloats / kWidth));
+    if (view.rows <= kTileRows && view.columns == kWidth && view.right.column_stride == 1 && view.depth <= kDeepest)
+      return by_rows<kTileRows>(view, {view.right.data, view.right.row_stride, 1}, 0);
+    if (view.depth <= kDeepest && view.depth * round_up(view.columns, kWidth) <= kBlockFloats)
+      return multiply_block(view);
+    const Index parts = divide_up(view.depth, std::min(kDeepest, kBlockFloats / kWidth));
     for (Index part = 0; part < parts; ++part) {
-      const Gemm own = gemm.part(share_of(gemm.depth, part, parts));
+      const GemmView own = view.part(share_of(view.depth, part, parts));
       const Index width = kBlockFloats / own.depth / kWidth * kWidth;
       for (Index column = 0; column < own.columns; column += width)
         multiply_block(own.block({0, own.rows}, {column, std::min(width, own.columns - column)}));
@@ -41,18 +41,18 @@ class PanelTiles {
     Index column_stride;  // of the columns at which a strip starts
   };
 
-  static void multiply_block(const Gemm& gemm) {
+  static void multiply_block(const GemmView& view) {
     alignas(64) std::array<float, kBlockFloats> copy;  // NOLINT(*-member-init): filled when used
     // Rows that are far apart would fall into a few sets of the cache, and push each other out.
-    const bool scattered = gemm.right.row_stride * gemm.depth > kBlockFloats && gemm.rows > 2 * Index{kTileRows};
-    if (gemm.right.column_stride == 1 && gemm.columns % kWidth == 0 && !scattered)
-      return by_rows<kTileRows>(gemm, {gemm.right.data, gemm.right.row_stride, 1}, 0);
+    const bool scattered = view.right.row_stride * view.depth > kBlockFloats && view.rows > 2 * Index{kTileRows};
+    if (view.right.column_stride == 1 && view.columns % kWidth == 0 && !scattered)
+      return by_rows<kTileRows>(view, {view.right.data, view.right.row_stride, 1}, 0);
     Target::run([&] {
-      for (Index column = 0; column < gemm.columns; column += kWidth)
-        pack(gemm.right.from(0, column), gemm.depth, std::min(kWidth, gemm.columns - column),
-             &copy[column * gemm.depth]);
+      for (Index column = 0; column < view.columns; column += kWidth)
+        pack(view.right.from(0, column), view.depth, std::min(kWidth, view.columns - column),
+             &copy[column * view.depth]);
     });
-    by_rows<kTileRows>(gemm, {copy.data(), kWidth, gemm.depth}, 0);
+    by_rows<kTileRows>(view, {copy.data(), kWidth, view.depth}, 0);
   }
 
   static void pack(Strided source, Index depth, Index width, float* strip) {
@@ -91,36 +91,36 @@ class PanelTiles {
   }
 
   template <int kRows>
-  static void by_rows(const Gemm& gemm, Panels panels, Index row) {
-    const Index end = row + (gemm.rows - row) / kRows * kRows;
+  static void by_rows(const GemmView& view, Panels panels, Index row) {
+    const Index end = row + (view.rows - row) / kRows * kRows;
     // Each size of tile is a function of its own, or the compiler keeps some of its sums in memory.
-    if (end > row) Target::run([&] { tiles<kRows>(gemm, panels, row, end); });
-    if constexpr (kRows > 1) by_rows<(kRows > 4 ? 4 : (kRows + 1) / 2)>(gemm, panels, end);
+    if (end > row) Target::run([&] { tiles<kRows>(view, panels, row, end); });
+    if constexpr (kRows > 1) by_rows<(kRows > 4 ? 4 : (kRows + 1) / 2)>(view, panels, end);
   }
 
   // On copies, which no store can change.
   template <int kRows>
-  static void tiles(const Gemm gemm, const Panels panels, Index row, Index end) {
+  static void tiles(const GemmView view, const Panels panels, Index row, Index end) {
     for (; row < end; row += kRows) {
-      for (Index column = 0; column < gemm.columns; column += kWidth) tile<kRows>(gemm, panels, row, column);
+      for (Index column = 0; column < view.columns; column += kWidth) tile<kRows>(view, panels, row, column);
     }
   }
 
   template <int kRows>
-  static void tile(const Gemm& gemm, Panels panels, Index row, Index column) {
+  static void tile(const GemmView& view, Panels panels, Index row, Index column) {
     Tile<kLanes, kRows, kVectors> sums;
-    const float* left = gemm.left.address(row, 0);
+    const float* left = view.left.address(row, 0);
     const float* right = panels.data + column * panels.column_stride;
-    const Index row_stride = gemm.left.row_stride;
-    const Index step_stride = gemm.left.column_stride;
+    const Index row_stride = view.left.row_stride;
+    const Index step_stride = view.left.column_stride;
     sums.for_each([&](auto& sum, int r, int c) { sum = left[r * row_stride] * Lanes<kLanes>::at(right + c); });
-    for (Index steps = gemm.depth; --steps > 0;) {
+    for (Index steps = view.depth; --steps > 0;) {
       left += step_stride;
       right += panels.step_stride;
       sums.for_each([&](auto& sum, int r, int c) { sum += left[r * row_stride] * Lanes<kLanes>::at(right + c); });
     }
-    if (column + kWidth <= gemm.columns && gemm.output.takes_vectors()) return sums.put(gemm.output, row, column);
-    sums.put_singly(gemm.output, row, column, std::min(kWidth, gemm.columns - column));
+    if (column + kWidth <= view.columns && view.output.takes_vectors()) return sums.put(view.output, row, column);
+    sums.put_singly(view.output, row, column, std::min(kWidth, view.columns - column));
   }
 };
 

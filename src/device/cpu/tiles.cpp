@@ -19,31 +19,31 @@ struct TilesOf {
   using Flat = std::conditional_t<kIsAvx2, PanelTiles<Target, 3, 4>, Wide>;  // for up to 3 rows
   using Narrow = PanelTiles<Target, 8, 1>;
 
-  static void by_panels(const Gemm& gemm) {
-    if (gemm.rows <= 3 && gemm.columns % Flat::kWidth == 0) return Flat::multiply(gemm);
-    const Index whole = gemm.columns / Wide::kWidth * Wide::kWidth;
-    if (whole == gemm.columns) return Wide::multiply(gemm);
-    if (whole > 0) Wide::multiply(gemm.block({0, gemm.rows}, {0, whole}));
-    Narrow::multiply(gemm.block({0, gemm.rows}, {whole, gemm.columns - whole}));
+  static void by_panels(const GemmView& view) {
+    if (view.rows <= 3 && view.columns % Flat::kWidth == 0) return Flat::multiply(view);
+    const Index whole = view.columns / Wide::kWidth * Wide::kWidth;
+    if (whole == view.columns) return Wide::multiply(view);
+    if (whole > 0) Wide::multiply(view.block({0, view.rows}, {0, whole}));
+    Narrow::multiply(view.block({0, view.rows}, {whole, view.columns - whole}));
   }
 
-  static void multiply(const Gemm& gemm) {
+  static void multiply(const GemmView& view) {
     constexpr Index kThin = 8;  // fewer columns than this cannot fill a vector
-    const bool thin = gemm.columns < kThin && gemm.rows > gemm.columns;
-    if (gemm.left.column_stride == 1 && gemm.right.row_stride == 1 && gemm.depth >= Target::kLanes) {
-      if (thin && gemm.rows >= Dots::kWidth) return Dots::multiply(gemm.transposed());
+    const bool thin = view.columns < kThin && view.rows > view.columns;
+    if (view.left.column_stride == 1 && view.right.row_stride == 1 && view.depth >= Target::kLanes) {
+      if (thin && view.rows >= Dots::kWidth) return Dots::multiply(view.transposed());
       // Adding up the lanes costs little beside a long dot product, and less than turning the weights for a few rows.
-      if (gemm.columns >= Dots::kWidth && (gemm.rows <= 8 || gemm.depth >= Index{32} * Target::kLanes))
-        return Dots::multiply(gemm);
+      if (view.columns >= Dots::kWidth && (view.rows <= 8 || view.depth >= Index{32} * Target::kLanes))
+        return Dots::multiply(view);
     }
-    by_panels(thin && gemm.left.row_stride == 1 ? gemm.transposed() : gemm);
+    by_panels(thin && view.left.row_stride == 1 ? view.transposed() : view);
   }
 };
 
 }  // namespace
 
-void multiply_by_tiles(const Gemm& gemm, VectorSet set) {
-  visit_target(set, [&]<class Target>(Target) { TilesOf<Target>::multiply(gemm); });
+void multiply_by_tiles(const GemmView& view, VectorSet set) {
+  visit_target(set, [&]<class Target>(Target) { TilesOf<Target>::multiply(view); });
 }
 
 }  // namespace lockstep

@@ -1,9 +1,27 @@
+lockstep_sources(loader.cpp survey.cpp)
+
+# Only the two files that compare stamps include this one, and they include the hashed headers anyway.
+set(stamp ${LOCKSTEP_GENERATED}/gpu_module_stamp.hpp)
+add_custom_command(OUTPUT ${stamp}
+  COMMAND ${CMAKE_COMMAND} -DSOURCES=${PROJECT_SOURCE_DIR}/src -DOUTPUT=${stamp}
+          -P ${CMAKE_CURRENT_SOURCE_DIR}/write_stamp.cmake
+  DEPENDS write_stamp.cmake
+  DEPFILE ${stamp}.d
+  VERBATIM)
+add_custom_target(lockstep_gpu_module_stamp DEPENDS ${stamp})
+add_dependencies(lockstep_runtime lockstep_gpu_module_stamp)
+
+if(NOT LOCKSTEP_HAS_CUDA)
+  return()
+endif()
+
 # All of the back end but its launcher. The tests link these same objects to the simulated node.
 add_library(lockstep_cuda_host OBJECT
   blas.cpp collective.cpp convolutions.cpp cuda_gpu.cpp lstms.cpp module.cpp stream.cpp weight_space.cpp)
 target_link_libraries(lockstep_cuda_host PUBLIC lockstep_headers lockstep_nvidia_headers fmt::fmt)
 add_dependencies(lockstep_cuda_host lockstep_gpu_module_stamp)
-set_source_files_properties(module.cpp PROPERTIES INCLUDE_DIRECTORIES ${gpu_module_stamp_folder})
+target_include_directories(lockstep_cuda_host PRIVATE ${LOCKSTEP_GENERATED})
+set_target_properties(lockstep_cuda_host PROPERTIES UNITY_BUILD ON)
 
 add_library(lockstep_cuda MODULE launcher.cu)
 target_link_libraries(lockstep_cuda PRIVATE lockstep_cuda_host CUDA::cublas ${CUDNN_LIBRARY} ${NCCL_LIBRARY})

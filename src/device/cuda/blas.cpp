@@ -16,14 +16,14 @@ int blas_extent(Index extent) {
 
 GpuBlas::GpuBlas(cudaStream_t stream, bool tf32) {
   void* workspace = nullptr;
-  check(cudaMalloc(&workspace, Gpu::kProductWorkspace), "cudaMalloc");
+  check(cudaMalloc(&workspace, Gpu::kGemmWorkspace), "cudaMalloc");
   workspace_.reset(workspace);
   cublasHandle_t handle = nullptr;
   check(cublasCreate(&handle), "cublasCreate");
   handle_.reset(handle);
   check(cublasSetStream(handle, stream), "cublasSetStream");
   // Second, because cublasSetStream discards the workspace.
-  check(cublasSetWorkspace(handle, workspace, Gpu::kProductWorkspace), "cublasSetWorkspace");
+  check(cublasSetWorkspace(handle, workspace, Gpu::kGemmWorkspace), "cublasSetWorkspace");
   allow_tf32(tf32);
 }
 
@@ -32,17 +32,17 @@ void GpuBlas::allow_tf32(bool allowed) {
         "cublasSetMathMode");
 }
 
-void GpuBlas::multiply(const Product& product) {
-  const int rows = blas_extent(product.rows);
-  const int columns = blas_extent(product.columns);
-  const int depth = blas_extent(product.depth);
+void GpuBlas::multiply(const Gemm& gemm) {
+  const int rows = blas_extent(gemm.rows);
+  const int columns = blas_extent(gemm.columns);
+  const int depth = blas_extent(gemm.depth);
   const float one = 1;
-  const float kept = product.accumulate ? 1 : 0;
+  const float kept = gemm.accumulate ? 1 : 0;
   // cuBLAS is column-major, so it is given the transposed equation: output' = right' x left'.
-  check(cublasSgemm(handle_.get(), product.right_transposed ? CUBLAS_OP_T : CUBLAS_OP_N,
-                    product.left_transposed ? CUBLAS_OP_T : CUBLAS_OP_N, columns, rows, depth, &one,
-                    product.right.data(), product.right_transposed ? depth : columns, product.left.data(),
-                    product.left_transposed ? rows : depth, &kept, product.output.data(), columns),
+  check(cublasSgemm(handle_.get(), gemm.right_transposed ? CUBLAS_OP_T : CUBLAS_OP_N,
+                    gemm.left_transposed ? CUBLAS_OP_T : CUBLAS_OP_N, columns, rows, depth, &one, gemm.right.data(),
+                    gemm.right_transposed ? depth : columns, gemm.left.data(), gemm.left_transposed ? rows : depth,
+                    &kept, gemm.output.data(), columns),
         "cublasSgemm");
 }
 

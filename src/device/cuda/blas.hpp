@@ -11,7 +11,7 @@ class GpuBlas {
   GpuBlas(cudaStream_t stream, bool tf32);
 
   void allow_tf32(bool allowed);
-  void multiply(const Product& product);
+  void multiply(const Gemm& gemm);
 
  private:
   Owned<void*, cudaFree> workspace_;

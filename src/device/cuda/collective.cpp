@@ -9,7 +9,7 @@ namespace lockstep {
 namespace {
 
 // NCCL's buffers grow with its channels, and this many fill any link with gradients of our size.
-constexpr int kMostChannels = 16;
+constexpr int kMaxChannels = 16;
 
 void check_nccl(ncclResult_t status, const char* call) {
   if (status == ncclSuccess || status == ncclInProgress) return;
@@ -35,7 +35,7 @@ Collective::Collective(const CollectiveId& id, int member, int members, double d
     : deadline_seconds_(deadline_seconds) {
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
   config.blocking = 0;
-  config.maxCTAs = kMostChannels;
+  config.maxCTAs = kMaxChannels;
   ncclComm_t communicator = nullptr;
   const ncclResult_t status =
       ncclCommInitRankConfig(&communicator, members, std::bit_cast<ncclUniqueId>(id), member, &config);

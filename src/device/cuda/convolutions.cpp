@@ -141,11 +141,11 @@ bool GpuConvolutions::try_to_run(const Convolution& convolution, bool tf32) {
   const float one = 1;
   const float zero = 0;
   void* workspace = convolution.workspace.data();
-  const auto room = static_cast<std::size_t>(convolution.workspace.size());
+  const auto limits = static_cast<std::size_t>(convolution.workspace.size());
   if (convolution.pass == Pass::kForward) {
     return has_run(cudnnConvolutionForward(handle_, &one, choice.input.get(), convolution.input.data(),
                                            choice.filters.get(), convolution.filters.data(), choice.operation.get(),
-                                           static_cast<cudnnConvolutionFwdAlgo_t>(*choice.algorithm), workspace, room,
+                                           static_cast<cudnnConvolutionFwdAlgo_t>(*choice.algorithm), workspace, limits,
                                            &zero, choice.output.get(), convolution.output.data()),
                    "cudnnConvolutionForward", convolution);
   }
@@ -153,13 +153,13 @@ bool GpuConvolutions::try_to_run(const Convolution& convolution, bool tf32) {
     return has_run(cudnnConvolutionBackwardData(handle_, &one, choice.filters.get(), convolution.filters.data(),
                                                 choice.output.get(), convolution.output.data(), choice.operation.get(),
                                                 static_cast<cudnnConvolutionBwdDataAlgo_t>(*choice.algorithm),
-                                                workspace, room, &zero, choice.input.get(), convolution.input.data()),
+                                                workspace, limits, &zero, choice.input.get(), convolution.input.data()),
                    "cudnnConvolutionBackwardData", convolution);
   }
   return has_run(
       cudnnConvolutionBackwardFilter(handle_, &one, choice.input.get(), convolution.input.data(), choice.output.get(),
                                      convolution.output.data(), choice.operation.get(),
-                                     static_cast<cudnnConvolutionBwdFilterAlgo_t>(*choice.algorithm), workspace, room,
+                                     static_cast<cudnnConvolutionBwdFilterAlgo_t>(*choice.algorithm), workspace, limits,
                                      &zero, choice.filters.get(), convolution.filters.data()),
       "cudnnConvolutionBackwardFilter", convolution);
 }

@@ -25,10 +25,10 @@ std::string describe_kernel(const Kernel& kernel) {
       kernel);
 }
 
-std::string describe_product(const Product& product) {
-  return fmt::format("a product of {} x {}{} by {} x {}{}", product.rows, product.depth,
-                     product.left_transposed ? " (transposed)" : "", product.depth, product.columns,
-                     product.right_transposed ? " (transposed)" : "");
+std::string describe_gemm(const Gemm& gemm) {
+  return fmt::format("a product of {} x {}{} by {} x {}{}", gemm.rows, gemm.depth,
+                     gemm.left_transposed ? " (transposed)" : "", gemm.depth, gemm.columns,
+                     gemm.right_transposed ? " (transposed)" : "");
 }
 
 }  // namespace
@@ -55,12 +55,12 @@ void CudaGpu::synchronize() {
   with_context([] { return "a wait for the stream"; }, [&] { stream_->synchronize(); });
 }
 
-Lease CudaGpu::record(const std::function<void()>& work) {
+DeviceResource CudaGpu::capture(const std::function<void()>& work) {
   return with_context([] { return "the capture of a graph"; }, [&] { return stream_->capture(work); });
 }
 
-void CudaGpu::replay(const Lease& recording) {
-  with_context([] { return "the launch of a graph"; }, [&] { stream_->launch(recording); });
+void CudaGpu::launch_graph(const DeviceResource& graph) {
+  with_context([] { return "the launch of a graph"; }, [&] { stream_->launch(graph); });
 }
 
 DeviceMemory CudaGpu::allocate(Bytes bytes) {
@@ -70,15 +70,15 @@ DeviceMemory CudaGpu::allocate(Bytes bytes) {
     stream_->bind();
     void* address = nullptr;
     check(cudaMalloc(&address, bytes), "cudaMalloc");
-    const Lease lease(address, [this](void* memory) {
+    const DeviceResource resource(address, [this](void* memory) {
       if (stream_->drain()) Destroy<cudaFree>()(memory);
     });
     check(cudaMemsetAsync(address, 0, bytes, stream_->next()), "cudaMemsetAsync");
-    return {{static_cast<std::byte*>(address), static_cast<std::size_t>(bytes)}, lease};
+    return {{static_cast<std::byte*>(address), static_cast<std::size_t>(bytes)}, resource};
   });
 }
 
-Lease CudaGpu::pin(std::span<std::byte> host) {
+DeviceResource CudaGpu::pin(std::span<std::byte> host) {
   if (host.empty() || !pins_) return {};
   try {
     with_context([&] { return fmt::format("pinning {} bytes", host.size()); },
@@ -142,12 +142,12 @@ std::string CudaGpu::take_fallback() {
   return fallback_.empty() ? "" : fmt::format("{}, on {}", std::exchange(fallback_, ""), setup_);
 }
 
-bool CudaGpu::multiply_checked(const Product& product) {
-  with_context([&] { return describe_product(product); },
+bool CudaGpu::multiply_checked(const Gemm& gemm) {
+  with_context([&] { return describe_gemm(gemm); },
                [&] {
                  cudaStream_t stream = stream_->next();
                  if (!libraries_->blas) libraries_->blas.emplace(stream, methods_.tf32);
-                 libraries_->blas->multiply(product);
+                 libraries_->blas->multiply(gemm);
                });
   return false;
 }
@@ -185,7 +185,7 @@ GpuLstms& CudaGpu::lstms() {
   return *libraries_->lstms;
 }
 
-LstmSpaces CudaGpu::lstm_spaces(const Recurrence& shapes) {
+LstmSpaces CudaGpu::lstm_spaces(const LstmCall& shapes) {
   return with_context([&] { return shapes.describe(); },
                       [&] {
                         stream_->bind();
@@ -193,19 +193,19 @@ LstmSpaces CudaGpu::lstm_spaces(const Recurrence& shapes) {
                       });
 }
 
-void CudaGpu::recur_checked(const Recurrence& recurrence) {
-  if (recurrence.sequences.rows == 0) return;
+void CudaGpu::run_lstm_checked(const LstmCall& call) {
+  if (call.sequences.rows == 0) return;
   if (!methods_.cudnn_lstms) {
-    StepwiseLstm(*this, recurrence).run();
+    StepwiseLstm(*this, call).run();
     return;
   }
   const auto by_cudnn = [&] {
-    stream_->next(kWorkPerLstmStep * recurrence.sequences.lengths.front());
-    return lstms().try_to_run(recurrence, methods_.tf32);
+    stream_->next(kWorkPerLstmStep * call.sequences.lengths.front());
+    return lstms().try_to_run(call, methods_.tf32);
   };
-  if (with_context([&] { return recurrence.describe(); }, by_cudnn)) return;
-  if (fallback_.empty()) fallback_ = fmt::format("cuDNN does not run {} in the planned memory", recurrence.describe());
-  StepwiseLstm(*this, recurrence).run();
+  if (with_context([&] { return call.describe(); }, by_cudnn)) return;
+  if (fallback_.empty()) fallback_ = fmt::format("cuDNN does not run {} in the planned memory", call.describe());
+  StepwiseLstm(*this, call).run();
 }
 
 Bytes CudaGpu::free_bytes() {

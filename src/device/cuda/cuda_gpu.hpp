@@ -19,15 +19,15 @@ class CudaGpu final : public Gpu {
   ~CudaGpu() override;
 
   DeviceMemory allocate(Bytes bytes) override;
-  Lease pin(std::span<std::byte> host) override;
+  DeviceResource pin(std::span<std::byte> host) override;
   void launch(const Kernel& kernel) override;
   void synchronize() override;
-  Lease record(const std::function<void()>& work) override;
-  void replay(const Lease& recording) override;
+  DeviceResource capture(const std::function<void()>& work) override;
+  void launch_graph(const DeviceResource& graph) override;
 
   void set_methods(const GpuMethods& methods) override;
   std::string take_fallback() override;
-  LstmSpaces lstm_spaces(const Recurrence& shapes) override;
+  LstmSpaces lstm_spaces(const LstmCall& shapes) override;
   std::string pinning_failure() const override { return pinning_failure_; }
   void stop_pinning() override;
   Bytes free_bytes() override;
@@ -45,9 +45,9 @@ class CudaGpu final : public Gpu {
     std::optional<GpuLstms> lstms;
   };
 
-  bool multiply_checked(const Product& product) override;
+  bool multiply_checked(const Gemm& gemm) override;
   void convolve_checked(const Convolution& convolution) override;
-  void recur_checked(const Recurrence& recurrence) override;
+  void run_lstm_checked(const LstmCall& call) override;
   void upload_bytes(DeviceSpan<std::byte> target, std::span<const std::byte> source) override;
   void download_bytes(std::span<std::byte> target, DeviceSpan<const std::byte> source) override;
 

@@ -6,7 +6,7 @@ namespace lockstep {
 namespace {
 
 constexpr int kBlockThreads = 128;
-constexpr Index kMostBlocks = Index{1} << 20;
+constexpr Index kMaxBlocks = Index{1} << 20;
 
 template <class Functor>
 __global__ void __launch_bounds__(kBlockThreads)
@@ -29,7 +29,7 @@ cudaError_t launch_kernel(const Kernel& kernel, cudaStream_t stream) {
         if (count == 0) return cudaSuccess;
         auto argument = functor;
         void* arguments[] = {&argument, &count, &columns};
-        const dim3 blocks(static_cast<unsigned>(std::min(divide_up(count, kBlockThreads), kMostBlocks)));
+        const dim3 blocks(static_cast<unsigned>(std::min(divide_up(count, kBlockThreads), kMaxBlocks)));
         // Unlike <<<>>> with cudaGetLastError, this cannot return a status that another library left behind.
         return cudaLaunchKernel(run_functor<decltype(argument)>, blocks, dim3(kBlockThreads), arguments, 0, stream);
       },

@@ -44,9 +44,9 @@ GpuSurvey survey_usable_gpus() {
       fail("the driver runs CUDA {} and this build needs {}; update the driver or build with an older toolkit",
            survey.driver_cuda / 1000, libraries.runtime / 1000);
     }
-    const Card first = survey.cards.front();
+    const GpuInfo first = survey.cards.front();
     survey.cards_in_node -= static_cast<Index>(std::erase_if(
-        survey.cards, [&](const Card& card) { return card.architecture < libraries.oldest_architecture; }));
+        survey.cards, [&](const GpuInfo& card) { return card.architecture < libraries.oldest_architecture; }));
     if (survey.cards.empty()) {
       fail("the {} is sm_{} and this build starts at sm_{}; Pascal and Volta need CUDA 12 with cuDNN 9.10", first.name,
            first.architecture, libraries.oldest_architecture);

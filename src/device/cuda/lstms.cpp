@@ -9,8 +9,8 @@ static_assert(CUDNN_MAJOR >= 9);
 
 constexpr Bytes kSpaceAlignment = 256;
 
-cudnnForwardMode_t forward_mode(const Recurrence& job) {
-  return job.pass == Recurrence::Pass::kInfer ? CUDNN_FWD_MODE_INFERENCE : CUDNN_FWD_MODE_TRAINING;
+cudnnForwardMode_t forward_mode(const LstmCall& job) {
+  return job.pass == LstmCall::Pass::kInfer ? CUDNN_FWD_MODE_INFERENCE : CUDNN_FWD_MODE_TRAINING;
 }
 
 }  // namespace
@@ -23,13 +23,13 @@ GpuLstms::GpuLstms(Device& device, cudnnHandle_t handle) : device_(device), hand
   create(states_, cudnnCreateTensorDescriptor, "cudnnCreateTensorDescriptor");
 }
 
-LstmSpaces GpuLstms::spaces_needed(const Recurrence& job, bool tf32) {
+LstmSpaces GpuLstms::spaces_needed(const LstmCall& job, bool tf32) {
   const std::optional<Layout> layout = lay_out(job, layer_for(job, tf32));
   if (!layout) fail_call("cudnnSetRNNDataDescriptor or cudnnGetRNNTempSpaceSizes does not support the shapes");
   return {layout->work_start + layout->work, layout->reserve};
 }
 
-bool GpuLstms::try_to_run(const Recurrence& job, bool tf32) {
+bool GpuLstms::try_to_run(const LstmCall& job, bool tf32) {
   const Layer& layer = layer_for(job, tf32);
   const std::optional<Layout> layout = lay_out(job, layer);
   if (!layout || layout->reserve > job.kept.size_bytes() || layout->work_start + layout->work > job.workspace.size())
@@ -39,7 +39,7 @@ bool GpuLstms::try_to_run(const Recurrence& job, bool tf32) {
                       job.workspace.subspan(layout->work_start, layout->work),
                       job.workspace.as<float>().subspan(0, layer.weights.floats()),
                       job.workspace.from(layout->gradient_start).as<float>().subspan(0, layout->gradient_floats)};
-  if (job.pass == Recurrence::Pass::kBackward) {
+  if (job.pass == LstmCall::Pass::kBackward) {
     backward(job, layer, spaces);
   } else {
     forward(job, layer, spaces);
@@ -47,7 +47,7 @@ bool GpuLstms::try_to_run(const Recurrence& job, bool tf32) {
   return true;
 }
 
-const GpuLstms::Layer& GpuLstms::layer_for(const Recurrence& job, bool tf32) {
+const GpuLstms::Layer& GpuLstms::layer_for(const LstmCall& job, bool tf32) {
   const std::tuple key(job.inputs, job.width, tf32);
   if (const auto known = layers_.find(key); known != layers_.end()) return known->second;
   LstmDescriptor lstm;
@@ -63,7 +63,7 @@ const GpuLstms::Layer& GpuLstms::layer_for(const Recurrence& job, bool tf32) {
   return layers_.emplace(key, Layer{std::move(lstm), weights}).first->second;
 }
 
-bool GpuLstms::describe_sequences(const Recurrence& job) {
+bool GpuLstms::describe_sequences(const LstmCall& job) {
   const std::span<const std::int32_t> lengths = job.sequences.lengths;
   const auto count = static_cast<int>(lengths.size());
   const auto width = static_cast<int>(job.width);
@@ -81,7 +81,7 @@ bool GpuLstms::describe_sequences(const Recurrence& job) {
 }
 
 // A forward pass cannot know where its gradients will go, so room for copies is set aside whether or not it is used.
-std::optional<GpuLstms::Layout> GpuLstms::lay_out(const Recurrence& job, const Layer& layer) {
+std::optional<GpuLstms::Layout> GpuLstms::lay_out(const LstmCall& job, const Layer& layer) {
   if (!describe_sequences(job)) return std::nullopt;
   std::size_t work = 0;
   std::size_t reserve = 0;
@@ -90,20 +90,20 @@ std::optional<GpuLstms::Layout> GpuLstms::lay_out(const Recurrence& job, const L
           "cudnnGetRNNTempSpaceSizes")) {
     return std::nullopt;
   }
-  const Index gradient_floats = job.pass == Recurrence::Pass::kInfer ? 0 : job.sequences.rows * job.inputs;
+  const Index gradient_floats = job.pass == LstmCall::Pass::kInfer ? 0 : job.sequences.rows * job.inputs;
   const Bytes gradient_start = round_up(layer.weights.floats() * Bytes{sizeof(float)}, kSpaceAlignment);
   const Bytes work_start = round_up(gradient_start + gradient_floats * Bytes{sizeof(float)}, kSpaceAlignment);
   return Layout{gradient_start, gradient_floats, work_start, static_cast<Bytes>(work), static_cast<Bytes>(reserve)};
 }
 
-const float* GpuLstms::place_weights(const Recurrence& job, const Layer& layer, const Spaces& spaces) const {
+const float* GpuLstms::place_weights(const LstmCall& job, const Layer& layer, const Spaces& spaces) const {
   if (layer.weights.is_formed_by(job.weights)) return job.weights.input.data();
   layer.weights.load(device_, spaces.weights, job.weights);
   return spaces.weights.data();
 }
 
-void GpuLstms::forward(const Recurrence& job, const Layer& layer, const Spaces& spaces) const {
-  const bool infers = job.pass == Recurrence::Pass::kInfer;
+void GpuLstms::forward(const LstmCall& job, const Layer& layer, const Spaces& spaces) const {
+  const bool infers = job.pass == LstmCall::Pass::kInfer;
   const float* weights = place_weights(job, layer, spaces);
   check(cudnnRNNForward(handle_, layer.lstm.get(), forward_mode(job), kNoDeviceLengths, inputs_.get(), job.input.data(),
                         outputs_.get(), job.output.data(), states_.get(), job.first_hidden.data(), nullptr,
@@ -113,7 +113,7 @@ void GpuLstms::forward(const Recurrence& job, const Layer& layer, const Spaces& 
         "cudnnRNNForward");
 }
 
-void GpuLstms::backward(const Recurrence& job, const Layer& layer, const Spaces& spaces) const {
+void GpuLstms::backward(const LstmCall& job, const Layer& layer, const Spaces& spaces) const {
   // No gradient comes from the last states, and none goes to the first.
   const float* weights = place_weights(job, layer, spaces);
   const DeviceSpan<float> input_gradient = job.input_gradient.empty() ? spaces.input_gradient : job.input_gradient;

@@ -15,10 +15,10 @@ class GpuLstms {
   GpuLstms(Device& device, cudnnHandle_t handle);
 
   // Reads only the shapes and the address of the workspace.
-  LstmSpaces spaces_needed(const Recurrence& job, bool tf32);
+  LstmSpaces spaces_needed(const LstmCall& job, bool tf32);
   // False, with nothing queued, if cuDNN does not take the shapes or needs more than the job's buffers. The answer
   // follows from shapes and sizes alone, and is the same for a kForward and its kBackward.
-  [[nodiscard]] bool try_to_run(const Recurrence& job, bool tf32);
+  [[nodiscard]] bool try_to_run(const LstmCall& job, bool tf32);
 
  private:
   using LstmDescriptor = Owned<cudnnRNNDescriptor_t, cudnnDestroyRNNDescriptor>;
@@ -46,12 +46,12 @@ class GpuLstms {
     DeviceSpan<float> input_gradient;  // which cuDNN writes even if it is not wanted
   };
 
-  const Layer& layer_for(const Recurrence& job, bool tf32);
-  bool describe_sequences(const Recurrence& job);
-  std::optional<Layout> lay_out(const Recurrence& job, const Layer& layer);
-  const float* place_weights(const Recurrence& job, const Layer& layer, const Spaces& spaces) const;
-  void forward(const Recurrence& job, const Layer& layer, const Spaces& spaces) const;
-  void backward(const Recurrence& job, const Layer& layer, const Spaces& spaces) const;
+  const Layer& layer_for(const LstmCall& job, bool tf32);
+  bool describe_sequences(const LstmCall& job);
+  std::optional<Layout> lay_out(const LstmCall& job, const Layer& layer);
+  const float* place_weights(const LstmCall& job, const Layer& layer, const Spaces& spaces) const;
+  void forward(const LstmCall& job, const Layer& layer, const Spaces& spaces) const;
+  void backward(const LstmCall& job, const Layer& layer, const Spaces& spaces) const;
 
   Device& device_;
   cudnnHandle_t handle_;

@@ -9,10 +9,10 @@ namespace {
 // host never runs more than two of these ahead.
 constexpr Index kWorkPerMilestone = 128;
 // One call that queues more than this could fill the queue alone, so it waits until nothing before it can be stuck.
-constexpr Index kMostWorkAtOnce = 768;
+constexpr Index kMaxWorkAtOnce = 768;
 
-struct CapturedGraph {
-  Lease executable;
+struct GraphHandles {
+  DeviceResource executable;
   Index entries;  // so that a deadline covers no more work with graphs than without
 };
 
@@ -74,7 +74,7 @@ cudaStream_t GpuStream::next(Index entries) {
     *captured_ += entries;
     return stream_.get();
   }
-  if (entries > kMostWorkAtOnce) synchronize();
+  if (entries > kMaxWorkAtOnce) synchronize();
   if (queued_ + entries > kWorkPerMilestone) {
     await([&] { return cudaEventQuery(milestone_.get()); }, "cudaEventQuery");
     check(cudaEventRecord(milestone_.get(), stream_.get()), "cudaEventRecord");
@@ -90,7 +90,7 @@ void GpuStream::synchronize() {
   queued_ = 0;
 }
 
-Lease GpuStream::capture(const std::function<void()>& work) {
+DeviceResource GpuStream::capture(const std::function<void()>& work) {
   bind();
   // Thread-local, because NCCL's threads go on making calls that a capture would otherwise forbid.
   check(cudaStreamBeginCapture(stream_.get(), cudaStreamCaptureModeThreadLocal), "cudaStreamBeginCapture");
@@ -113,14 +113,14 @@ Lease GpuStream::capture(const std::function<void()>& work) {
   check(end_capture(), "cudaStreamEndCapture");
   cudaGraphExec_t executable = nullptr;
   check(cudaGraphInstantiateWithFlags(&executable, graph.get(), 0), "cudaGraphInstantiateWithFlags");
-  const Lease owner(executable, [this](cudaGraphExec_t made) {
+  const DeviceResource owner(executable, [this](cudaGraphExec_t made) {
     if (drain()) Destroy<cudaGraphExecDestroy>()(made);
   });
-  return std::make_shared<CapturedGraph>(CapturedGraph{owner, entries});
+  return std::make_shared<GraphHandles>(GraphHandles{owner, entries});
 }
 
-void GpuStream::launch(const Lease& graph) {
-  const auto& [executable, entries] = *static_cast<const CapturedGraph*>(graph.get());
+void GpuStream::launch(const DeviceResource& graph) {
+  const auto& [executable, entries] = *static_cast<const GraphHandles*>(graph.get());
   check(cudaGraphLaunch(static_cast<cudaGraphExec_t>(executable.get()), next(entries)), "cudaGraphLaunch");
 }
 

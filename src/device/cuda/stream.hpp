@@ -22,8 +22,8 @@ class GpuStream {
   // Waits for all work, before something is freed. False if it is stuck or has failed.
   bool drain() noexcept;
 
-  Lease capture(const std::function<void()>& work);
-  void launch(const Lease& graph);
+  DeviceResource capture(const std::function<void()>& work);
+  void launch(const DeviceResource& graph);
 
   bool has_collective() const { return collective_.has_value(); }
   void join_collective(const CollectiveId& id, int member, int members);

@@ -24,16 +24,16 @@ int call(const SharedLibrary& library, const char* name, Args... args) {
 }
 
 // NVML, the library behind nvidia-smi. Everything learnt from it is optional.
-class Management {
+class Nvml {
  public:
-  Management() : library_("libnvidia-ml.so.1"), ready_(call(library_, "nvmlInit_v2") == 0) {}
-  ~Management() {
+  Nvml() : library_("libnvidia-ml.so.1"), ready_(call(library_, "nvmlInit_v2") == 0) {}
+  ~Nvml() {
     if (ready_) call(library_, "nvmlShutdown");
   }
 
-  static const Management& instance() {
-    static const Management management;
-    return management;
+  static const Nvml& instance() {
+    static const Nvml nvml;
+    return nvml;
   }
 
   std::string driver_version() const {
@@ -108,7 +108,7 @@ class Driver {
     fail("the NVIDIA driver answered {} with '{}' ({})", name, text != nullptr ? text : "unknown error", status);
   }
 
-  Card card(int ordinal) const {
+  GpuInfo card(int ordinal) const {
     constexpr int kIntegrated = 18;
     constexpr int kComputeMode = 20;
     constexpr int kMajor = 75;
@@ -138,7 +138,7 @@ class Driver {
       return fmt::format("{:02x}", fmt::join(std::span(uuid).subspan(first, count), ""));
     };
     const std::string digits = fmt::format("{}-{}-{}-{}-{}", hex(0, 4), hex(4, 2), hex(6, 2), hex(8, 2), hex(10, 6));
-    return {.uuid = Management::instance().full_uuid(digits),
+    return {.uuid = Nvml::instance().full_uuid(digits),
             .name = name.data(),
             .bus = bus.data(),
             .ordinal = ordinal,
@@ -170,22 +170,22 @@ GpuSurvey survey_gpus() {
     survey.why_none = error.what();
     return survey;
   }
-  const Management& management = Management::instance();
-  survey.driver_version = management.driver_version();
-  survey.cards_in_node = management.card_count();
-  for (Card& card : survey.cards) {
+  const Nvml& nvml = Nvml::instance();
+  survey.driver_version = nvml.driver_version();
+  survey.cards_in_node = nvml.card_count();
+  for (GpuInfo& card : survey.cards) {
     // CUDA counts the page cache as used on an integrated GPU, so there the host's limit is left to decide.
-    const auto free = card.integrated ? card.total_bytes : management.free_bytes(card.uuid);
+    const auto free = card.integrated ? card.total_bytes : nvml.free_bytes(card.uuid);
     card.free_is_known = free.has_value();
     card.free_bytes = std::min(free.value_or(card.total_bytes), card.total_bytes);
   }
   return survey;
 }
 
-std::optional<Bytes> free_gpu_bytes(const std::string& uuid) { return Management::instance().free_bytes(uuid); }
+std::optional<Bytes> free_gpu_bytes(const std::string& uuid) { return Nvml::instance().free_bytes(uuid); }
 
-std::string gpu_driver_version() { return Management::instance().driver_version(); }
+std::string gpu_driver_version() { return Nvml::instance().driver_version(); }
 
-std::optional<Bytes> own_gpu_bytes(const std::string& uuid) { return Management::instance().own_bytes(uuid); }
+std::optional<Bytes> own_gpu_bytes(const std::string& uuid) { return Nvml::instance().own_bytes(uuid); }
 
 }  // namespace lockstep

@@ -10,9 +10,9 @@
 namespace lockstep {
 
 struct GpuSurvey {
-  std::vector<Card> cards;  // those this process may use
-  Index cards_in_node = 0;  // hidden ones too, where that is known
-  int driver_cuda = 0;      // 13000 if the driver runs CUDA 13.0
+  std::vector<GpuInfo> cards;  // those this process may use
+  Index cards_in_node = 0;     // hidden ones too, where that is known
+  int driver_cuda = 0;         // 13000 if the driver runs CUDA 13.0
   std::string driver_version;
   std::string why_none;
 };

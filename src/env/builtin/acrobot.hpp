@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "env/builtin/simulated_task.hpp"
+#include "env/builtin/builtin_spec.hpp"
 
 namespace lockstep {
 
@@ -18,7 +18,7 @@ class Acrobot {
 
   explicit Acrobot(ConfigReader& /*config*/) {}
 
-  static ActionHead action() { return {"action", ActionHead::Kind::kDiscrete, 3}; }
+  static ActionSpec action() { return {"action", ActionSpec::Kind::kDiscrete, 3}; }
 
   static Observation observe(const State& state) {
     return {std::cos(state[0]), std::sin(state[0]), std::cos(state[1]), std::sin(state[1]), state[2], state[3]};
@@ -48,8 +48,8 @@ class Acrobot {
 
   static void draw(const State& state, const Canvas& canvas) {
     constexpr double kLink = 0.45;
-    const Canvas::Spot shoulder{0, 0};
-    const Canvas::Spot elbow = shoulder.ahead(std::numbers::pi - state[0], kLink);
+    const Canvas::Position2d shoulder{0, 0};
+    const Canvas::Position2d elbow = shoulder.ahead(std::numbers::pi - state[0], kLink);
     canvas.stroke({-1, kLink}, {1, kLink}, 0.006, Canvas::kInk);
     canvas.stroke(shoulder, elbow, 0.04, Canvas::kBlue);
     canvas.stroke(elbow, elbow.ahead(std::numbers::pi - state[0] - state[1], kLink), 0.04, Canvas::kOrange);

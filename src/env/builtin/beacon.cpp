@@ -16,7 +16,7 @@ Index cell_of(const Beacon::State& state, Beacon::Part part) { return static_cas
 }  // namespace
 
 Spaces Beacon::spaces() const {
-  constexpr auto kDiscrete = ActionHead::Kind::kDiscrete;
+  constexpr auto kDiscrete = ActionSpec::Kind::kDiscrete;
   return {{{"screen", DType::kUInt8, {2, side_, side_}, {kRelations, 2}}},
           {{.name = "function", .kind = kDiscrete, .size = kFunctions, .masked = true},
            {.name = "queued", .kind = kDiscrete, .size = 2, .used_by = {kMoveScreen}},
@@ -77,7 +77,8 @@ void Beacon::draw(const State& state, const Canvas& canvas) const {
   const double cell = 2 / static_cast<double>(side_);
   const auto spot = [&](Part part) {
     const auto [row, column] = std::div(cell_of(state, part), side_);
-    return Canvas::Spot{(static_cast<double>(column) + 0.5) * cell - 1, 1 - (static_cast<double>(row) + 0.5) * cell};
+    return Canvas::Position2d{(static_cast<double>(column) + 0.5) * cell - 1,
+                              1 - (static_cast<double>(row) + 0.5) * cell};
   };
   canvas.dot(spot(kBeacon), 1.5 * cell, Canvas::kOrange);
   canvas.dot(spot(kUnit), cell / 2, state[kSelected] != 0 ? Canvas::kBlue : Canvas::kInk);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "env/builtin/simulated_task.hpp"
+#include "env/builtin/builtin_spec.hpp"
 
 namespace lockstep {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "env/builtin/simulated_task.hpp"
+#include "env/builtin/builtin_spec.hpp"
 
 namespace lockstep {
 
@@ -19,7 +19,7 @@ class BitFlip {
   Index time_limit() const { return bits_; }
   Spaces spaces() const {
     Spaces spaces{{},
-                  {{"flips", ActionHead::Kind::kContinuous, bits_, false, std::vector<float>(bits_, -1),
+                  {{"flips", ActionSpec::Kind::kContinuous, bits_, false, std::vector<float>(bits_, -1),
                     std::vector<float>(bits_, 1)}}};
     for (const std::string_view name : {kAchievedGoal, kDesiredGoal, std::string_view("observation")}) {
       spaces.observations.push_back({std::string(name), DType::kUInt8, {bits_}});

@@ -12,12 +12,12 @@ namespace lockstep {
 class Canvas {
  public:
   using Colour = std::array<std::uint8_t, 3>;
-  struct Spot {
+  struct Position2d {
     double x;
     double y;
 
     // `angle` is clockwise from straight up.
-    Spot ahead(double angle, double length) const {
+    Position2d ahead(double angle, double length) const {
       return {x + length * std::sin(angle), y + length * std::cos(angle)};
     }
   };
@@ -30,8 +30,8 @@ class Canvas {
   explicit Canvas(std::span<std::uint8_t> frame);
 
   // All that lies within `radius` of the line between two spots.
-  void stroke(Spot from, Spot to, double radius, Colour colour) const;
-  void dot(Spot at, double radius, Colour colour) const { stroke(at, at, radius, colour); }
+  void stroke(Position2d from, Position2d to, double radius, Colour colour) const;
+  void dot(Position2d at, double radius, Colour colour) const { stroke(at, at, radius, colour); }
 
  private:
   std::span<std::uint8_t> frame_;

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "env/builtin/simulated_task.hpp"
+#include "env/builtin/builtin_spec.hpp"
 
 namespace lockstep {
 
@@ -17,7 +17,7 @@ class CartPole {
 
   explicit CartPole(ConfigReader& config) : punish_falls_(config.flag("env.options.sutton_barto_reward", false)) {}
 
-  static ActionHead action() { return {"action", ActionHead::Kind::kDiscrete, 2}; }
+  static ActionSpec action() { return {"action", ActionSpec::Kind::kDiscrete, 2}; }
   static Observation observe(const State& state) { return state; }
 
   static State start(Random& random) {
@@ -49,7 +49,7 @@ class CartPole {
   }
 
   static void draw(const State& state, const Canvas& canvas) {
-    const Canvas::Spot cart{state[0] / 2.8, -0.2};
+    const Canvas::Position2d cart{state[0] / 2.8, -0.2};
     canvas.stroke({-1, -0.27}, {1, -0.27}, 0.006, Canvas::kInk);
     canvas.stroke({cart.x - 0.08, cart.y}, {cart.x + 0.08, cart.y}, 0.06, Canvas::kBlue);
     canvas.stroke(cart, cart.ahead(state[2], 0.6), 0.02, Canvas::kOrange);

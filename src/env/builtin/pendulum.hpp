@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "env/builtin/simulated_task.hpp"
+#include "env/builtin/builtin_spec.hpp"
 
 namespace lockstep {
 
@@ -17,7 +17,7 @@ class Pendulum {
 
   explicit Pendulum(ConfigReader& config) : gravity_(config.real("env.options.g", 10, {})) {}
 
-  static ActionHead action() { return {"action", ActionHead::Kind::kContinuous, 1, false, {-2}, {2}}; }
+  static ActionSpec action() { return {"action", ActionSpec::Kind::kContinuous, 1, false, {-2}, {2}}; }
   static Observation observe(const State& state) { return {std::cos(state[0]), std::sin(state[0]), state[1]}; }
   static State start(Random& random) {
     return {random.between(-std::numbers::pi, std::numbers::pi), random.between(-1, 1)};
@@ -36,7 +36,7 @@ class Pendulum {
   }
 
   static void draw(const State& state, const Canvas& canvas) {
-    const Canvas::Spot pivot{0, 0};
+    const Canvas::Position2d pivot{0, 0};
     canvas.stroke(pivot, pivot.ahead(-state[0], 0.7), 0.06, Canvas::kOrange);
     canvas.dot(pivot, 0.03, Canvas::kInk);
   }

@@ -75,11 +75,11 @@ ObservationEntry Plugin::read_entry(const lockstep_entry& entry) const {
   return {entry.name, static_cast<DType>(entry.type), shape};
 }
 
-ActionHead Plugin::read_head(const lockstep_head& head) const {
+ActionSpec Plugin::read_head(const lockstep_head& head) const {
   require(head.name != nullptr && head.size >= 1 && head.size <= 1 << 24,
           "has an action head without a name, or without a size from 1 to 2^24");
   if (head.kind == LOCKSTEP_DISCRETE || head.kind == LOCKSTEP_MASKED) {
-    return {head.name, ActionHead::Kind::kDiscrete, head.size, head.kind == LOCKSTEP_MASKED};
+    return {head.name, ActionSpec::Kind::kDiscrete, head.size, head.kind == LOCKSTEP_MASKED};
   }
   require(head.kind == LOCKSTEP_CONTINUOUS,
           fmt::format("gives head {} an unknown kind, {}", printable(head.name), head.kind));
@@ -91,7 +91,7 @@ ActionHead Plugin::read_head(const lockstep_head& head) const {
     std::transform(given, given + head.size, values.begin(), open_if_largest);
     return values;
   };
-  return {head.name, ActionHead::Kind::kContinuous, head.size, false, bounds(head.low), bounds(head.high)};
+  return {head.name, ActionSpec::Kind::kContinuous, head.size, false, bounds(head.low), bounds(head.high)};
 }
 
 void Plugin::describe() {

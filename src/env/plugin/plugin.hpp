@@ -49,7 +49,7 @@ class Plugin {
   void check_goals() const;
   void require(bool condition, const std::string& otherwise) const;
   ObservationEntry read_entry(const lockstep_entry& entry) const;
-  ActionHead read_head(const lockstep_head& head) const;
+  ActionSpec read_head(const lockstep_head& head) const;
 
   std::string path_;
   std::vector<std::string> option_texts_;

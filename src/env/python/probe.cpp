@@ -12,9 +12,9 @@ namespace {
 using Json = nlohmann::json;
 
 // Small environments show their size only in numbers; large or slow ones show it at once.
-constexpr Index kMostTrialSlots = 33;
-constexpr Bytes kTellingGrowth = 4 * kMiB;
-constexpr double kTellingSeconds = 0.25;
+constexpr Index kMaxTrialSlots = 33;
+constexpr Bytes kMeasurableGrowth = 4 * kMiB;
+constexpr double kMaxProbeSeconds = 0.25;
 
 Json& known_findings() {
   thread_local Json known = Json::object();
@@ -26,7 +26,7 @@ Bytes measure_further_slots(Worker& worker, Bytes with_one) {
   Bytes growth = 0;
   try {
     for (const Stopwatch spent;
-         added + 1 < kMostTrialSlots && growth < kTellingGrowth && spent.seconds() < kTellingSeconds;) {
+         added + 1 < kMaxTrialSlots && growth < kMeasurableGrowth && spent.seconds() < kMaxProbeSeconds;) {
       worker.send(Command::kMake, {added + 1, 1});
       worker.wait_until_idle();
       growth = std::max<Bytes>(worker.memory().own - with_one, 0);
@@ -39,7 +39,7 @@ Bytes measure_further_slots(Worker& worker, Bytes with_one) {
 }
 
 Json examine(const PythonSettings& settings) {
-  Worker worker(settings, {}, "null", kMostTrialSlots, false, {.runs = {Range{0, kMostTrialSlots}}}, "");
+  Worker worker(settings, {}, "null", kMaxTrialSlots, false, {.runs = {Range{0, kMaxTrialSlots}}}, "");
   worker.send(Command::kMake, {0, 1});
   worker.send(Command::kDescribe, {});
   worker.wait_until_idle();
@@ -69,11 +69,11 @@ Spaces read_spaces(const Json& description) {
   }
   for (const Json& head : description.at("actions")) {
     const bool discrete = head.at("low").empty();
-    spaces.actions.push_back({head.at("name"), discrete ? ActionHead::Kind::kDiscrete : ActionHead::Kind::kContinuous,
+    spaces.actions.push_back({head.at("name"), discrete ? ActionSpec::Kind::kDiscrete : ActionSpec::Kind::kContinuous,
                               head.at("size"), head.at("masked"), read_bounds(head.at("low"), -kInfinity),
                               read_bounds(head.at("high"), kInfinity), head.value("used_by", std::vector<Index>{}),
                               head.value("grid", "")});
-    spaces.actions.back().delivery = {head.value("start", Index{0}), head.value("stretched_low", std::vector<float>{}),
+    spaces.actions.back().decoding = {head.value("start", Index{0}), head.value("stretched_low", std::vector<float>{}),
                                       head.value("stretched_high", std::vector<float>{}), head.value("rounded", false)};
   }
   spaces.check();
@@ -101,8 +101,8 @@ std::vector<ValueRange> read_ranges(const Json& pairs) {
 
 }  // namespace
 
-Findings probe(const PythonSettings& settings) {
-  const std::string key = fmt::format("{} {}", settings.recipe(), settings.gpu);
+ProbeResult probe(const PythonSettings& settings) {
+  const std::string key = fmt::format("{} {}", settings.to_json(), settings.gpu);
   if (!known_findings().contains(key)) known_findings().emplace(key, examine(settings));
   const Json& found = known_findings().at(key);
   const Json& description = found.at("description");

@@ -9,7 +9,7 @@
 namespace lockstep {
 
 // What a trial worker showed of an environment.
-struct Findings {
+struct ProbeResult {
   Spaces spaces;
   std::vector<Packing> packings;   // of each observation entry
   std::vector<ValueRange> ranges;  // of each observation entry
@@ -28,7 +28,7 @@ struct Findings {
 };
 
 // Starts a worker the first time that a job asks about an environment.
-Findings probe(const PythonSettings& settings);
+ProbeResult probe(const PythonSettings& settings);
 // Each job starts with this, since a module may have been edited after the last.
 void forget_findings();
 

@@ -16,53 +16,53 @@ void copy_rows(std::span<T> source, Range rows, std::span<T> target, Index first
 
 }  // namespace
 
-PythonBatch::PythonBatch(const Declarations& memory, Range slots, const StepBuffers& buffers, Lodging lodging,
-                         const PythonSettings& settings, const Findings& findings)
+PythonBatch::PythonBatch(const MemoryScope& memory, Range slots, const StepBuffers& buffers, EnvResources resources,
+                         const PythonSettings& settings, const ProbeResult& probed)
     : settings_(settings),
-      findings_(findings),
+      probed_(probed),
       slots_(slots),
       buffers_(buffers),
-      lodging_(std::move(lodging)),
-      workers_per_group_(std::min(lodging_.threads, slots.count / lodging_.groups)),
-      worker_count_(workers_per_group_ * (settings.vector ? lodging_.groups : 1)),
-      action_width_(findings.spaces.action_width()),
-      record_bytes_(findings.spaces.record_bytes()),
-      episodes_(memory.saved_host<Index>("episodes", Scope::kSharded, {slots.count})),
+      resources_(std::move(resources)),
+      workers_per_group_(std::min(resources_.threads, slots.count / resources_.groups)),
+      worker_count_(workers_per_group_ * (settings.vector ? resources_.groups : 1)),
+      action_width_(probed.spaces.action_width()),
+      record_bytes_(probed.spaces.record_bytes()),
+      episodes_(memory.saved_host<Index>("episodes", StateScope::kSharded, {slots.count})),
       tickets_(memory.host<Index>("tickets", {slots.count})) {
-  const Bytes further_slots = element_count({slots.count - worker_count_, findings.slot_bytes});
-  memory.outside(counted(worker_count_, "Python worker"), worker_count_ * findings.worker_bytes + further_slots);
+  const Bytes further_slots = element_count({slots.count - worker_count_, probed.slot_bytes});
+  memory.outside(counted(worker_count_, "Python worker"), worker_count_ * probed.worker_bytes + further_slots);
   Bytes exchanges = 0;
   for (Index worker = 0; worker < worker_count_; ++worker) {
-    exchanges += Exchange::bytes(findings.spaces, slots_of(worker), rewards_goals(worker));
+    exchanges += Exchange::bytes(probed.spaces, slots_of(worker), rewards_goals(worker));
   }
   memory.outside("shared with Python", exchanges);
 }
 
 PythonBatch::~PythonBatch() {
   // All at once, so that they close side by side.
-  for (Worker& worker : workers_) worker.dismiss();
+  for (Worker& worker : workers_) worker.request_exit();
 }
 
 Range PythonBatch::run_of(Index worker, Index group) const {
-  if (group >= lodging_.groups || (settings_.vector && worker / workers_per_group_ != group)) return {};
-  const Range whole = share_of(slots_.count, group, lodging_.groups);
+  if (group >= resources_.groups || (settings_.vector && worker / workers_per_group_ != group)) return {};
+  const Range whole = share_of(slots_.count, group, resources_.groups);
   const Range share = share_of(whole.count, worker % workers_per_group_, workers_per_group_);
   return {whole.first + share.first, share.count};
 }
 
-Post PythonBatch::post_of(Index worker, Index first_slot) const {
-  Post post{lodging_.rank};
-  for (Index group = 0, used = 0; group < lodging_.groups; ++group) {
+WorkerSlots PythonBatch::post_of(Index worker, Index first_slot) const {
+  WorkerSlots slots{resources_.rank};
+  for (Index group = 0, used = 0; group < resources_.groups; ++group) {
     if (const Range run = run_of(worker, group); run.count > 0)
-      post.runs.at(used++) = {first_slot + run.first, run.count};
+      slots.runs.at(used++) = {first_slot + run.first, run.count};
   }
-  return post;
+  return slots;
 }
 
 template <class Use>
 void PythonBatch::for_parts(Range slots, Use use) {
   for (Index worker = 0; worker < worker_count_; ++worker) {
-    for (Index group = 0, earlier = 0; group < lodging_.groups; ++group) {
+    for (Index group = 0, earlier = 0; group < resources_.groups; ++group) {
       const Range held = run_of(worker, group);
       const Index first = std::max(held.first, slots.first);
       const Index count = std::min(held.end(), slots.end()) - first;
@@ -89,7 +89,7 @@ void PythonBatch::await(const Part& part) {
   const auto [oldest, ticket] = std::ranges::minmax(tickets_.subspan(part.slots.first, part.slots.count));
   if (oldest == kHeldBack) fail("{} steps only when all of a worker's slots have been sent", printable(settings_.id));
   while (!part.worker.has_done(ticket)) {
-    if (poll(sockets_.data(), sockets_.size(), Worker::kLookMilliseconds) < 0 && errno != EINTR) {
+    if (poll(sockets_.data(), sockets_.size(), Worker::kPollMilliseconds) < 0 && errno != EINTR) {
       fail("cannot wait for Python: {}", errno_text());
     }
     for (Index i = 0; i < worker_count_; ++i) {
@@ -100,8 +100,8 @@ void PythonBatch::await(const Part& part) {
 
 void PythonBatch::open(ThreadPool& /*threads*/) {
   for (Index worker = 0; worker < worker_count_; ++worker) {
-    workers_.emplace_back(settings_, findings_.spaces, findings_.description, slots_of(worker), rewards_goals(worker),
-                          post_of(worker, slots_.first), lodging_.gpu);
+    workers_.emplace_back(settings_, probed_.spaces, probed_.description, slots_of(worker), rewards_goals(worker),
+                          post_of(worker, slots_.first), resources_.gpu);
     sockets_.push_back({workers_.back().socket(), POLLIN, 0});
   }
   for_parts({0, slots_.count}, [&](const Part& part) { command(part, Command::kMake); });
@@ -116,9 +116,9 @@ void PythonBatch::reset(const EpisodeKeys& keys) {
 // As is Gymnasium's custom, only this episode is given a seed, and later ones follow from the environment's generator.
 void PythonBatch::resume(const EpisodeKeys& keys) {
   for (Index worker = 0; worker < worker_count_; ++worker) {
-    Post post = post_of(worker, keys.first_slot);
-    post.evaluates = keys.purpose == Purpose::kEvaluationEpisodes;
-    workers_[worker].move_to(post);
+    WorkerSlots slots = post_of(worker, keys.first_slot);
+    slots.evaluates = keys.purpose == Purpose::kEvaluationEpisodes;
+    workers_[worker].move_to(slots);
   }
   for_parts({0, slots_.count}, [&](const Part& part) {
     const Index first_slot = keys.first_slot + part.slots.first;
@@ -167,11 +167,11 @@ void PythonBatch::ask_about_goals(Command question, std::span<const float> achie
                                   std::span<T> answers) {
   Worker& worker = workers_.front();
   const GoalBuffers& shared = worker.exchange().goals();
-  const Index most_rows = std::ssize(shared.rewards);
-  if (most_rows == 0) fail("{} has no goals to reward", printable(settings_.id));
-  const Index width = std::ssize(shared.achieved) / most_rows;
-  for (Index first = 0; first < std::ssize(answers); first += most_rows) {
-    const Index count = std::min(std::ssize(answers) - first, most_rows);
+  const Index max_rows = std::ssize(shared.rewards);
+  if (max_rows == 0) fail("{} has no goals to reward", printable(settings_.id));
+  const Index width = std::ssize(shared.achieved) / max_rows;
+  for (Index first = 0; first < std::ssize(answers); first += max_rows) {
+    const Index count = std::min(std::ssize(answers) - first, max_rows);
     std::ranges::copy(achieved.subspan(first * width, count * width), shared.achieved.begin());
     std::ranges::copy(desired.subspan(first * width, count * width), shared.desired.begin());
     worker.send(question, {0, count});

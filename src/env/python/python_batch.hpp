@@ -16,9 +16,9 @@ namespace lockstep {
 // none, so there each half has workers of its own.
 class PythonBatch final : public Environment {
  public:
-  // `settings` and `findings` outlive the batch.
-  PythonBatch(const Declarations& memory, Range slots, const StepBuffers& buffers, Lodging lodging,
-              const PythonSettings& settings, const Findings& findings);
+  // `settings` and `probed` outlive the batch.
+  PythonBatch(const MemoryScope& memory, Range slots, const StepBuffers& buffers, EnvResources resources,
+              const PythonSettings& settings, const ProbeResult& probed);
   ~PythonBatch() override;
 
   void open(ThreadPool& threads) override;
@@ -44,8 +44,8 @@ class PythonBatch final : public Environment {
 
   Range run_of(Index worker, Index group) const;
   Index slots_of(Index worker) const { return run_of(worker, 0).count + run_of(worker, 1).count; }
-  Post post_of(Index worker, Index first_slot) const;
-  bool rewards_goals(Index worker) const { return findings_.has_goals && worker == 0; }
+  WorkerSlots post_of(Index worker, Index first_slot) const;
+  bool rewards_goals(Index worker) const { return probed_.has_goals && worker == 0; }
   template <class Use>
   void for_parts(Range slots, Use use);
   void command(const Part& part, Command command);
@@ -56,10 +56,10 @@ class PythonBatch final : public Environment {
                        std::span<T> answers);
 
   const PythonSettings& settings_;
-  const Findings& findings_;
+  const ProbeResult& probed_;
   Range slots_;
   StepBuffers buffers_;
-  Lodging lodging_;
+  EnvResources resources_;
   Index workers_per_group_;
   Index worker_count_;
   Index action_width_;

@@ -36,14 +36,14 @@ bool is_wrapper(const Value& item) {
 }
 
 // JSON has no infinity, long integers or keys other than strings, so those go as {type: content}.
-Json to_json(const Value& value) {
+Json encode_value(const Value& value) {
   if (value.kind == Kind::kNull) return nullptr;
   if (value.kind == Kind::kFlag) return value.text == "true";
   if (value.kind == Kind::kString) return value.text;
   if (value.kind == Kind::kInteger) return {{"int", value.text}};
   if (value.kind == Kind::kReal) return {{"float", value.text}};
   Json items = Json::array();
-  for (const Value& item : value.items) items.push_back(to_json(item));
+  for (const Value& item : value.items) items.push_back(encode_value(item));
   return value.kind == Kind::kList ? items : Json{{"dict", items}};
 }
 
@@ -109,13 +109,13 @@ void PythonSettings::refuse(ConfigReader& config) {
   }
 }
 
-std::string PythonSettings::recipe() const {
+std::string PythonSettings::to_json() const {
   const std::size_t colon = id.find(':');
   return Json{{"family", id.substr(0, colon)},
               {"id", id.substr(colon + 1)},
               {"vector", vector},
-              {"options", to_json(options)},
-              {"wrappers", to_json(wrappers)},
+              {"options", encode_value(options)},
+              {"wrappers", encode_value(wrappers)},
               {"rescale_actions", rescale_actions ? Json(*rescale_actions) : Json()},
               {"mask", mask},
               {"autoreset", autoreset},

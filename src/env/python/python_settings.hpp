@@ -28,7 +28,7 @@ struct PythonSettings {
   static void refuse(ConfigReader& config);
 
   // All that a worker needs to make the environment, as JSON.
-  std::string recipe() const;
+  std::string to_json() const;
 };
 
 }  // namespace lockstep

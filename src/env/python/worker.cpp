@@ -17,11 +17,11 @@
 namespace lockstep {
 namespace {
 
-constexpr Index kMostUnanswered = 64;      // far below what a socket holds, so that neither side blocks in writing
-constexpr double kLeastStartSeconds = 60;  // NumPy can be slow to import from a network file system
+constexpr Index kMaxUnanswered = 64;     // far below what a socket holds, so that neither side blocks in writing
+constexpr double kMinStartSeconds = 60;  // NumPy can be slow to import from a network file system
 constexpr double kClosingSeconds = 10;
 constexpr double kClosingSecondsAfterFailure = 1;
-constexpr double kLastWordsSeconds = 0.5;
+constexpr double kFinalOutputSeconds = 0.5;
 
 // An answer is the exit status that the job should end in, or 0.
 constexpr char kDone = 0;
@@ -41,23 +41,24 @@ std::string python_interpreter() {
 }
 
 Worker::Worker(const PythonSettings& settings, const Spaces& spaces, const std::string& description, Index slots,
-               bool with_goals, const Post& post, const std::string& gpu)
-    : settings_(settings), post_(post), exchange_(spaces, slots, with_goals), notes_(memory_file()) {
-  start(fmt::format(R"({{"modules": {}, "recipe": {}, "description": {}, "layout": {}, "runs": [[{}, {}], [{}, {}]]}})",
-                    nlohmann::json(worker_source()).dump(), settings.recipe(), description, exchange_.layout(),
-                    post.runs[0].first, post.runs[0].end(), post.runs[1].first, post.runs[1].end()),
+               bool with_goals, const WorkerSlots& worker_slots, const std::string& gpu)
+    : settings_(settings), worker_slots_(worker_slots), exchange_(spaces, slots, with_goals), notes_(memory_file()) {
+  start(fmt::format(R"({{"modules": {}, "config": {}, "description": {}, "layout": {}, "runs": [[{}, {}], [{}, {}]]}})",
+                    nlohmann::json(worker_source()).dump(), settings.to_json(), description, exchange_.layout(),
+                    worker_slots.runs[0].first, worker_slots.runs[0].end(), worker_slots.runs[1].first,
+                    worker_slots.runs[1].end()),
         gpu);
 }
 
-void Worker::start(const std::string& brief, const std::string& gpu) {
+void Worker::start(const std::string& startup, const std::string& gpu) {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     fail("cannot start a Python worker: socketpair: {}", errno_text());
   }
   socket_ = Descriptor(ends[0], "socketpair");
   const Descriptor far_end(ends[1], "socketpair");
-  const Descriptor program = memory_file(worker_source().at("main"));
-  const Descriptor brief_file = memory_file(brief);
+  const Descriptor program = memory_file(worker_source().at("bootstrap"));
+  const Descriptor startup_file = memory_file(startup);
   std::optional<std::string> gpus = settings_.gpu ? gpu : "";
   if (settings_.gpu && gpu.empty()) gpus.reset();
   try {
@@ -65,7 +66,7 @@ void Worker::start(const std::string& brief, const std::string& gpu) {
     process_.emplace(std::vector<std::string>{python_interpreter(), "-u", "-c",
                                               "import sys; exec(compile(sys.stdin.read(), 'lockstep_worker', 'exec'))"},
                      worker_variables(gpus), program.number(),
-                     std::vector{far_end.number(), exchange_.descriptor(), notes_.number(), brief_file.number()});
+                     std::vector{far_end.number(), exchange_.descriptor(), notes_.number(), startup_file.number()});
   } catch (const std::system_error& error) {
     bad_input("{}: cannot run {}: {}; set LOCKSTEP_PYTHON to a Python that has Gymnasium", printable(settings_.id),
               python_interpreter(), error.code().message());
@@ -73,20 +74,20 @@ void Worker::start(const std::string& brief, const std::string& gpu) {
 }
 
 Worker::~Worker() {
-  dismiss();
+  request_exit();
   const double allowed = std::uncaught_exceptions() > 0 ? kClosingSecondsAfterFailure : kClosingSeconds;
-  process_->await_ending(allowed - since_dismissal_->seconds());
+  process_->await_ending(allowed - since_exit_request_->seconds());
 }
 
-void Worker::dismiss() {
-  if (since_dismissal_) return;
-  since_dismissal_.emplace();
+void Worker::request_exit() {
+  if (since_exit_request_) return;
+  since_exit_request_.emplace();
   shutdown(socket_.number(), SHUT_WR);  // if this fails the worker has gone already
 }
 
 Index Worker::send(Command command, Range slots) {
-  if (sent_ - answered_ >= kMostUnanswered) wait_until_idle();
-  if (is_idle()) since_look_.restart();
+  if (sent_ - answered_ >= kMaxUnanswered) wait_until_idle();
+  if (is_idle()) since_poll_.restart();
   const std::array message = {static_cast<std::int32_t>(command), static_cast<std::int32_t>(slots.first),
                               static_cast<std::int32_t>(slots.end())};
   while (::send(socket_.number(), message.data(), sizeof message, MSG_NOSIGNAL) < 0) {
@@ -100,7 +101,7 @@ Index Worker::send(Command command, Range slots) {
 void Worker::listen() {
   progress().step();  // a worker has a deadline of its own
 
-  std::array<char, kMostUnanswered> answers{};
+  std::array<char, kMaxUnanswered> answers{};
   const ssize_t count = recv(socket_.number(), answers.data(), answers.size(), MSG_DONTWAIT);
   if (count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR)) report_death();
   if (count < 0 && !is_idle()) watch_for_stall();
@@ -116,30 +117,30 @@ void Worker::listen() {
 void Worker::wait_until_idle() {
   while (!is_idle()) {
     pollfd watched{socket(), POLLIN, 0};
-    if (poll(&watched, 1, kLookMilliseconds) < 0 && errno != EINTR) fail("cannot wait for Python: {}", errno_text());
+    if (poll(&watched, 1, kPollMilliseconds) < 0 && errno != EINTR) fail("cannot wait for Python: {}", errno_text());
     listen();
   }
 }
 
 void Worker::watch_for_stall() {
-  constexpr double kLookSeconds = kLookMilliseconds / 1e3;
-  if (since_look_.seconds() < kLookSeconds / 2) return;
-  since_look_.restart();
+  constexpr double kPollSeconds = kPollMilliseconds / 1e3;
+  if (since_poll_.seconds() < kPollSeconds / 2) return;
+  since_poll_.restart();
   // Its own children may hold the socket open after its death.
   if (process_->ending()) report_death();
   const Index slot = exchange_.current_slot();
   if (std::exchange(last_slot_, slot) != slot) silence_.restart();
 
-  const double allowed = std::max(settings_.stall_timeout_seconds, answered_ == 0 ? kLeastStartSeconds : 0);
+  const double allowed = std::max(settings_.stall_timeout_seconds, answered_ == 0 ? kMinStartSeconds : 0);
   if (silence_.seconds() < allowed) return;
   process_->signal(SIGRTMIN);  // Python notes where it is
-  process_->await_ending(kLastWordsSeconds);
+  process_->await_ending(kFinalOutputSeconds);
   process_->signal(SIGKILL);
   report(ExitCode::kFailed, fmt::format("no answer for {:g} s (stop.stall_timeout)", allowed));
 }
 
 void Worker::report_death() {
-  const std::string ending = process_->await_ending(kLastWordsSeconds).value_or("closed its connection");
+  const std::string ending = process_->await_ending(kFinalOutputSeconds).value_or("closed its connection");
   if (answered_ > 0) report(ExitCode::kFailed, "its Python process " + ending);
   report(ExitCode::kBadInput,
          fmt::format("{} {} before it was ready; set LOCKSTEP_PYTHON to a Python that has Gymnasium",
@@ -148,14 +149,15 @@ void Worker::report_death() {
 
 void Worker::report(ExitCode code, const std::string& what) const {
   const Index slot = exchange_.current_slot();
-  const char* kind = post_.evaluates ? "evaluation " : "";
-  std::string place = slot < 0 ? "" : fmt::format(", {}slot {}", kind, post_.slot(slot));
+  const char* kind = worker_slots_.evaluates ? "evaluation " : "";
+  std::string place = slot < 0 ? "" : fmt::format(", {}slot {}", kind, worker_slots_.slot(slot));
   if (slot == Exchange::kAllSlots && !exchange_.buffers().observations.empty()) {
-    place = fmt::format(", {}slots {} to {}", kind, post_.runs[0].first, post_.runs[0].end() - 1);
-    if (post_.runs[1].count > 0) place += fmt::format(" and {} to {}", post_.runs[1].first, post_.runs[1].end() - 1);
+    place = fmt::format(", {}slots {} to {}", kind, worker_slots_.runs[0].first, worker_slots_.runs[0].end() - 1);
+    if (worker_slots_.runs[1].count > 0)
+      place += fmt::format(" and {} to {}", worker_slots_.runs[1].first, worker_slots_.runs[1].end() - 1);
   }
   const std::string text = what + "\n" + take_notes();
-  throw Error(code, fmt::format("{} (rank {}{}): {}", printable(settings_.id), post_.rank, place, trim(text)));
+  throw Error(code, fmt::format("{} (rank {}{}): {}", printable(settings_.id), worker_slots_.rank, place, trim(text)));
 }
 
 }  // namespace lockstep

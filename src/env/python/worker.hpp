@@ -25,7 +25,7 @@ enum class Command : std::int32_t {
 };
 
 // Which slots a worker holds, as messages name them.
-struct Post {
+struct WorkerSlots {
   Index rank = 0;
   std::array<Range, 2> runs = {};  // the second is empty unless the batch steps in halves
   bool evaluates = false;
@@ -39,24 +39,24 @@ struct Post {
 // Whatever goes wrong in it is thrown as an Error that names the slot and carries Python's traceback.
 class Worker {
  public:
-  static constexpr int kLookMilliseconds = 100;
+  static constexpr int kPollMilliseconds = 100;
 
   // `description` is what the environments' spaces must be, or "null" to take the first one's.
   Worker(const PythonSettings& settings, const Spaces& spaces, const std::string& description, Index slots,
-         bool with_goals, const Post& post, const std::string& gpu);
+         bool with_goals, const WorkerSlots& worker_slots, const std::string& gpu);
   ~Worker();
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
 
   const Exchange& exchange() const { return exchange_; }
   ProcessMemory memory() const { return process_->memory(); }
-  void move_to(const Post& post) { post_ = post; }
+  void move_to(const WorkerSlots& worker_slots) { worker_slots_ = worker_slots; }
 
   // Returns a ticket for has_done().
   Index send(Command command, Range slots);
   bool has_done(Index ticket) const { return answered_ >= ticket; }
   bool is_idle() const { return has_done(sent_); }
-  // Readable when there is something for listen(), which must also be called every kLookMilliseconds of a wait.
+  // Readable when there is something for listen(), which must also be called every kPollMilliseconds of a wait.
   int socket() const { return socket_.number(); }
   // Takes the answers that have come, and throws if the worker has failed, died or stalled.
   void listen();
@@ -65,16 +65,16 @@ class Worker {
   std::string take_notes() const { return take_content(notes_); }
 
   // Asks it to close its environments and go, which the destructor waits for.
-  void dismiss();
+  void request_exit();
 
  private:
-  void start(const std::string& brief, const std::string& gpu);
+  void start(const std::string& startup, const std::string& gpu);
   void watch_for_stall();
   [[noreturn]] void report_death();
   [[noreturn]] void report(ExitCode code, const std::string& what) const;
 
   const PythonSettings& settings_;
-  Post post_;
+  WorkerSlots worker_slots_;
   Exchange exchange_;
   Descriptor notes_;
   Descriptor socket_;
@@ -83,8 +83,8 @@ class Worker {
   Index answered_ = 0;
   Index last_slot_ = -1;
   AwakeStopwatch silence_;
-  Stopwatch since_look_;
-  std::optional<Stopwatch> since_dismissal_;
+  Stopwatch since_poll_;
+  std::optional<Stopwatch> since_exit_request_;
 };
 
 // LOCKSTEP_PYTHON, or else python3.

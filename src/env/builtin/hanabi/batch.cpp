@@ -9,13 +9,13 @@
 
 namespace lockstep::hanabi {
 
-Batch::Batch(const Declarations& memory, Index slots, const StepBuffers& buffers, const Options& options)
+Batch::Batch(const MemoryScope& memory, Index slots, const StepBuffers& buffers, const Options& options)
     : options_(options),
       records_(options),
       buffers_(buffers),
       under_way_(std::as_writable_bytes(
-          memory.saved_host<std::uint8_t>("record", Scope::kSharded, {slots, records_.record_bytes()}))),
-      episodes_(memory.saved_host<Index>("episodes", Scope::kSharded, {slots})),
+          memory.saved_host<std::uint8_t>("record", StateScope::kSharded, {slots, records_.record_bytes()}))),
+      episodes_(memory.saved_host<Index>("episodes", StateScope::kSharded, {slots})),
       tables_(memory.host<Table>("tables", {slots})),
       finished_(memory.host<std::byte>("finished_record", {slots, records_.record_bytes()})) {}
 
@@ -41,7 +41,7 @@ void Batch::send(Range slots) {
   });
 }
 
-void Batch::write_record(Index slot, std::span<std::byte> record) const {
+void Batch::encode_episode(Index slot, std::span<std::byte> record) const {
   if (!is_training() && options_.max_turns > 0)
     fail("a Hanabi game of evaluation has no record, because records are played again under env.options.max_turns");
   const std::span<const std::byte> finished = record_in(finished_, slot);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "env/builtin/hanabi/record.hpp"
+#include "env/builtin/hanabi/episode_codec.hpp"
 
 namespace lockstep::hanabi {
 
@@ -9,14 +9,14 @@ class Batch final : public Environment {
  public:
   static constexpr Index kSlotsPerThread = 32;  // enough work to be worth a thread's wake-up
 
-  Batch(const Declarations& memory, Index slots, const StepBuffers& buffers, const Options& options);
+  Batch(const MemoryScope& memory, Index slots, const StepBuffers& buffers, const Options& options);
 
   void open(ThreadPool& threads) override { threads_ = &threads; }
   void reset(const EpisodeKeys& keys) override;
   void resume(const EpisodeKeys& keys) override;
   void send(Range slots) override;
   void receive(Range /*slots*/) override {}
-  void write_record(Index slot, std::span<std::byte> record) const override;
+  void encode_episode(Index slot, std::span<std::byte> record) const override;
 
  private:
   bool is_training() const { return keys_.purpose != Purpose::kEvaluationEpisodes; }

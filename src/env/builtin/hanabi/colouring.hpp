@@ -27,13 +27,13 @@ class Colouring {
   // Of a set of colours, a bit each.
   Index shown_set(Index colours) const {
     Index set = 0;
-    for (Index colour = 0; colour < kMostColours; ++colour) set |= (colours >> colour & 1) << shown(colour);
+    for (Index colour = 0; colour < kMaxColours; ++colour) set |= (colours >> colour & 1) << shown(colour);
     return set;
   }
   Index true_colour(Index shown_colour) const { return std::ranges::find(shown_, shown_colour) - shown_.begin(); }
 
  private:
-  std::array<std::uint8_t, kMostColours> shown_ = {0, 1, 2, 3, 4};
+  std::array<std::uint8_t, kMaxColours> shown_ = {0, 1, 2, 3, 4};
 };
 
 }  // namespace lockstep::hanabi

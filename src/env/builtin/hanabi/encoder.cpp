@@ -18,7 +18,7 @@ using PerCard = std::array<std::uint8_t, 32>;
 constexpr std::array<PerCard, 32> cards_in_sets(Index (*attribute)(Card)) {
   std::array<PerCard, 32> cards{};
   for (Index set = 0; set < std::ssize(cards); ++set) {
-    for (Card card = 0; card < kMostColours * kRanks; ++card) cards[set][card] = (set >> attribute(card) & 1) * 0xFF;
+    for (Card card = 0; card < kMaxColours * kRanks; ++card) cards[set][card] = (set >> attribute(card) & 1) * 0xFF;
   }
   return cards;
 }
@@ -59,7 +59,7 @@ Spaces spaces_for(const Options& options, Index inputs) {
 class View {
  public:
   View(const Table& table, Index seat)
-      : game_(table.game), variant_(table.game.variant()), colouring_(table.colourings[seat]), seat_(seat) {}
+      : game_(table.game), variant_(table.game.variant()), colouring_(table.colourings[seat]), placement_(seat) {}
 
   template <class Input>
   void write_inputs(const Encoder::Sections& at, const Event& greedy_event, Input* inputs) const {
@@ -73,18 +73,18 @@ class View {
 
   void write_labels(std::uint8_t* labels) const {
     labels[variant_.hand_size - 1] = kNoLabel;  // a hand is never more than one card short
-    for (const HeldCard& held : game_.hand(seat_)) {
+    for (const HeldCard& held : game_.hand(placement_)) {
       const Index above = rank_of(held.card) - game_.pile(colour_of(held.card));
       *labels++ = above == 0 ? kPlayable : above < 0 ? kAlreadyPlayed : kTooHigh;
     }
   }
 
   void write_mask(std::uint8_t* legal) const {
-    if (seat_ != game_.mover() || game_.is_over()) {
+    if (placement_ != game_.mover() || game_.is_over()) {
       legal[variant_.no_op()] = 1;
       return;
     }
-    const Index held_cards = std::ssize(game_.hand(seat_));
+    const Index held_cards = std::ssize(game_.hand(placement_));
     if (game_.may_discard()) std::fill_n(legal, held_cards, 1);
     std::fill_n(legal + variant_.hand_size, held_cards, 1);
     if (!game_.may_hint()) return;
@@ -97,8 +97,8 @@ class View {
   }
 
  private:
-  std::span<const HeldCard> hand_ahead(Index seats) const { return game_.hand(game_.seat_after(seat_, seats)); }
-  Index seats_to(Index seat) const { return seat - seat_ + (seat < seat_ ? variant_.players : 0); }
+  std::span<const HeldCard> hand_ahead(Index seats) const { return game_.hand(game_.seat_after(placement_, seats)); }
+  Index seats_to(Index seat) const { return seat - placement_ + (seat < placement_ ? variant_.players : 0); }
 
   template <class Input>
   void write_hands(Input* out) const {
@@ -216,7 +216,7 @@ class View {
   const Game& game_;
   Variant variant_;
   const Colouring& colouring_;
-  Index seat_;
+  Index placement_;
 };
 
 }  // namespace

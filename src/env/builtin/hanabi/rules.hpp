@@ -8,15 +8,15 @@
 
 namespace lockstep::hanabi {
 
-inline constexpr Index kMostPlayers = 5;
-inline constexpr Index kMostColours = 5;
+inline constexpr Index kMaxPlayers = 5;
+inline constexpr Index kMaxColours = 5;
 inline constexpr Index kLargestHand = 5;
 inline constexpr Index kRanks = 5;
 inline constexpr std::array<std::uint8_t, kRanks> kCopiesOfRank = {3, 2, 2, 2, 1};
 inline constexpr Index kCardsOfAColour = 10;
 
 using Card = std::uint8_t;  // kRanks * colour + rank
-using Deck = std::array<Card, kMostColours * kCardsOfAColour>;
+using Deck = std::array<Card, kMaxColours * kCardsOfAColour>;
 
 constexpr Index colour_of(Card card) { return card / kRanks; }
 constexpr Index rank_of(Card card) { return card % kRanks; }
@@ -123,10 +123,10 @@ class Game {
   Index mover_ = 0;
   Index drawn_ = 0;
   Index played_ = 0;
-  std::array<std::array<HeldCard, kLargestHand>, kMostPlayers> hands_{};  // oldest card first
-  std::array<std::uint8_t, kMostPlayers> hand_sizes_{};
-  std::array<std::uint8_t, kMostColours> piles_{};
-  std::array<std::uint8_t, kMostColours * kRanks> discarded_{};
+  std::array<std::array<HeldCard, kLargestHand>, kMaxPlayers> hands_{};  // oldest card first
+  std::array<std::uint8_t, kMaxPlayers> hand_sizes_{};
+  std::array<std::uint8_t, kMaxColours> piles_{};
+  std::array<std::uint8_t, kMaxColours * kRanks> discarded_{};
   Event last_event_;
 };
 

@@ -8,7 +8,7 @@ namespace lockstep::hanabi {
 // Acting, resuming and expanding a record all go through this, which is why they agree.
 struct Table {
   Game game;
-  std::array<Colouring, kMostPlayers> colourings{};
+  std::array<Colouring, kMaxPlayers> colourings{};
   Event greedy_event{};
 
   // Actions are ids in the mover's colours.

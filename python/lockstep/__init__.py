@@ -1,0 +1,1 @@
+"""Lockstep's Python code."""

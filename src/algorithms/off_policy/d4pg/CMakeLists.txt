@@ -1,0 +1,1 @@
+lockstep_sources(d4pg_config.cpp)

@@ -1,0 +1,1 @@
+lockstep_sources(action_bounds.cpp ddpg.cpp ddpg_config.cpp noisy_actors.cpp)

@@ -1,0 +1,130 @@
+#include "algorithms/off_policy/r2d2/r2d2_config.hpp"
+
+#include <algorithm>
+#include <numbers>
+
+#include "algorithms/off_policy/r2d2/r2d2.hpp"
+#include "nn/architectures.hpp"
+
+namespace lockstep {
+namespace {
+
+constexpr Index kMaxSteps = Index{1} << 20;
+
+class R2d2Config final : public AlgorithmConfig {
+ public:
+  R2d2Config(R2d2Settings settings, Index longest) : settings_(std::move(settings)), longest_(longest) {}
+
+  const NetworkSettings& network() const override { return settings_.network; }
+
+  // The best legal advantage is the best legal action, so the policy needs no more than that layer.
+  PolicyDescription describe_policy(const Spaces& spaces) const override {
+    constexpr double kGain = std::numbers::inv_sqrt3;  // gives the variance of PyTorch's default
+    PolicyDescription description = PolicyDescription::with_inputs(spaces, settings_.network.inputs);
+    TrunkBuilder trunk(settings_.network, description, "trunk", kGain);
+    trunk.add_body(settings_.network.hidden);
+    description.action_layer = trunk.add_output(description.action_outputs(), kGain, Activation::kNone, "advantage");
+    description.value_layer = trunk.add_output(1, kGain, Activation::kNone, "value");
+    if (settings_.label_entry >= 0) {
+      const ObservationEntry& labels = spaces.observations[settings_.label_entry];
+      trunk.add_output(element_count(labels.shape) * labels.label_classes, kGain, Activation::kNone, "labels");
+    }
+    description.normalize_observations = settings_.normalize_observations;
+    return description;
+  }
+
+  Index steps_per_iteration(Index slots) const override { return slots * settings_.rollout_steps; }
+  Index updates_per_iteration() const override { return settings_.updates; }
+  Index minibatch_rows(Index slots) const override { return settings_.replay.max_draws(slots) * min_rows(); }
+  Index min_rows() const override { return longest_ * settings_.sequences.team; }
+  Index max_sequence_length() const override { return longest_; }
+  Index max_sequences(Index slots) const override {
+    return settings_.replay.max_draws(slots) * settings_.sequences.team;
+  }
+  bool has_ragged_batches() const override { return true; }
+  ReplaySaving replay_saving() const override { return settings_.replay.saving; }
+  std::vector<std::string> smaller() const override { return settings_.replay.smaller(); }
+
+  std::unique_ptr<Learner> make(const MemoryScope& memory, Policy& policy, const ActingSide& side,
+                                std::uint64_t seed) const override {
+    return std::make_unique<R2d2>(memory, settings_, policy, side, seed);
+  }
+
+ private:
+  R2d2Settings settings_;
+  Index longest_;
+};
+
+SequenceShape read_sequences(ConfigReader& config, const EnvSpec* env_spec) {
+  SequenceShape shape;
+  const bool together = config.choice("algorithm.method", "vdn", {"iql", "vdn"}) == "vdn";
+  shape.team = env_spec != nullptr && together ? env_spec->spaces().players : 1;
+  shape.n_step = config.integer("algorithm.n_step", 3, {1, kMaxSteps});
+  if (env_spec != nullptr && env_spec->episode_codec() != nullptr) {
+    for (const char* key : {"algorithm.sequence_length", "algorithm.burn_in"}) {
+      config.inapplicable(key, "does not apply to this environment, whose games are learned whole; remove it");
+    }
+    return shape;
+  }
+  shape.length = config.integer("algorithm.sequence_length", 40, {1, kMaxSteps});
+  shape.burn_in = config.integer("algorithm.burn_in", shape.length / 2, {0, shape.length});
+  return shape;
+}
+
+void read_labels(ConfigReader& config, const EnvSpec* env_spec, R2d2Settings& settings) {
+  for (Index entry = 0; env_spec != nullptr && entry < std::ssize(env_spec->spaces().observations); ++entry) {
+    if (env_spec->spaces().observations[entry].label_classes > 0) settings.label_entry = entry;
+  }
+  if (env_spec == nullptr || settings.label_entry >= 0) {
+    settings.label_weight = config.real("algorithm.label_weight", 0.25, Interval::at_least(0));
+  } else {
+    config.inapplicable("algorithm.label_weight",
+                        "needs an environment with labels, such as Hanabi with env.options.labels=true");
+  }
+}
+
+}  // namespace
+
+std::shared_ptr<const AlgorithmConfig> read_r2d2(ConfigReader& config, const EnvSpec* env_spec, Index slots) {
+  R2d2Settings settings;
+  settings.sequences = read_sequences(config, env_spec);
+  settings.rollout_steps = config.integer("algorithm.rollout_steps", 8, {1, kMaxSteps});
+  settings.updates = config.integer("algorithm.updates", 1, {1, kMaxSteps});
+  settings.target_every = config.integer("algorithm.target_every", 200, {1});
+  settings.learning_rate = config.real("algorithm.learning_rate", 1e-3, {0, 1});
+  settings.gamma = config.real("algorithm.gamma", 0.99, {0, 1});
+  settings.reward_clip = config.flag("algorithm.clip_rewards", false) ? 1 : INFINITY;
+  settings.epsilon = config.real("algorithm.epsilon", 0.1, {0, 1});
+  settings.epsilon_exponent = config.real("algorithm.epsilon_exponent", 7, {0, 100});
+  settings.priority_mix = config.real("algorithm.priority_mix", 0.9, {0, 1});
+  settings.optimizer.max_grad_norm =
+      static_cast<float>(config.real("algorithm.max_gradient_norm", 5, Interval::at_least(0)));
+  settings.optimizer.moments.epsilon = static_cast<float>(config.real("algorithm.adam_epsilon", 1.5e-5, {1e-12, 1}));
+  settings.network = read_network_for(config, env_spec, NetworkFamily::kQValues,
+                                      {.hidden = {128}, .activation = Activation::kRelu, .lstm = {128}});
+  settings.normalize_observations =
+      config.flag("algorithm.normalize_observations", has_large_vectors(env_spec, settings.network.inputs));
+  read_labels(config, env_spec, settings);
+
+  const bool games = env_spec != nullptr && env_spec->episode_codec() != nullptr;
+  settings.replay = ReplaySettings::read(
+      config,
+      {.capacity = games ? 8192 : 200'000,
+       .warmup = 1000,
+       .batch_size = 32,
+       .priority_exponent = 0.6,
+       .importance_exponent = 0.4,
+       .slots = slots,
+       .min_per_slot = games || env_spec == nullptr ? 1 : min_fixed_length_rows(*env_spec, settings.sequences)});
+  if (env_spec == nullptr) return nullptr;
+  const std::vector<ActionSpec>& heads = env_spec->spaces().actions;
+  if (heads.size() != 1 || heads.front().kind != ActionSpec::Kind::kDiscrete) {
+    config.complain("algorithm.name",
+                    fmt::format("r2d2 needs one discrete action, and the environment {}; try ppo or d4pg",
+                                env_spec->spaces().describe()));
+  }
+  const Index longest = settings.sequences.longest(*env_spec);
+  return std::make_shared<R2d2Config>(std::move(settings), longest);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,1 @@
+lockstep_sources(a2c_config.cpp)

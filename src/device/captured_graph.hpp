@@ -1,0 +1,62 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "device/device.hpp"
+
+namespace lockstep {
+
+// Work that is queued again and again with the same arguments. Once recorded, it costs a GPU one launch.
+class CapturedGraph {
+ public:
+  // Beyond so many micro-batches a recording would outgrow its reserve, and launches cost little beside the work.
+  static constexpr Index kMaxChunks = 4;
+
+  bool is_captured() const { return graph_ != nullptr; }
+
+  template <class Work>
+  void run(Device& device, const Work& work) const {
+    is_captured() ? device.launch_graph(graph_) : work();
+  }
+
+ private:
+  friend class GraphCapturer;
+
+  DeviceResource graph_;
+};
+
+// Records routines at start-up, and keeps a recording only if it gives the very bits that the work itself does.
+class GraphCapturer {
+ public:
+  struct Trial {
+    std::string name;
+    std::function<void()> work;
+    // All that the work writes and its callers read. Both runs find garbage there, and then `prepare` is called.
+    std::vector<DeviceSpan<std::byte>> results;
+    std::span<std::byte> host_results = {};
+    std::function<void()> prepare = [] {};
+  };
+
+  // A graph can copy only pinned memory, so without that, work that has host_results is not recorded.
+  explicit GraphCapturer(bool enabled, bool pinned_copies = true) : enabled_(enabled), pinned_copies_(pinned_copies) {}
+
+  bool is_enabled() const { return enabled_; }
+  // Runs the work at least once.
+  void warm_up(Device& device, CapturedGraph& captured, const Trial& trial);
+  // Why the first routine that is not recorded is not; empty if all are.
+  const std::string& problem() const { return problem_; }
+  Index captured_graphs() const { return std::ssize(captured_); }
+  // Drops every recording, so that all work is launched singly.
+  void discard();
+
+ private:
+  bool enabled_;
+  bool pinned_copies_;
+  std::vector<CapturedGraph*> captured_;
+  std::string problem_;
+};
+
+}  // namespace lockstep

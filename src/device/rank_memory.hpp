@@ -1,0 +1,39 @@
+#pragma once
+
+#include "device/device.hpp"
+#include "memory/host_pages.hpp"
+#include "memory/memory_layout.hpp"
+
+namespace lockstep {
+
+// The arenas that a measuring ledger asked for, committed, and a ledger that carves them.
+class RankMemory {
+ public:
+  RankMemory(Device& device, const MemoryLayout& measured)
+      : host_(measured.total(Place::kHost)),
+        pinned_(measured.total(Place::kPinned)),
+        pin_(device.pin(pinned_.bytes())),
+        device_(device.allocate(measured.total(Place::kDevice))),
+        layout_({host_.bytes(), pinned_.bytes(), device_.addresses}) {}
+
+  // Calls `declare` once to measure and once to carve.
+  template <class Declare>
+  static std::unique_ptr<RankMemory> make(Device& device, Declare declare) {
+    MemoryLayout measured;
+    declare(MemoryScope(measured));
+    auto memory = std::make_unique<RankMemory>(device, measured);
+    declare(MemoryScope(memory->layout_));
+    return memory;
+  }
+
+  const StateList& state() const { return layout_.state(); }
+
+ private:
+  HostPages host_;
+  HostPages pinned_;
+  DeviceResource pin_;
+  DeviceMemory device_;
+  MemoryLayout layout_;
+};
+
+}  // namespace lockstep

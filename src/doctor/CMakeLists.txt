@@ -1,0 +1,1 @@
+lockstep_sources(doctor.cpp)

@@ -1,0 +1,2 @@
+lockstep_sources(beacon.cpp canvas.cpp)
+add_subdirectory(hanabi)

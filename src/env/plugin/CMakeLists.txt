@@ -1,0 +1,1 @@
+lockstep_sources(plugin.cpp plugin_spec.cpp)

@@ -1,0 +1,50 @@
+#include "env/python/python_spec.hpp"
+
+#include "env/python/python_batch.hpp"
+
+namespace lockstep {
+namespace {
+
+class PythonSpec final : public EnvSpec {
+ public:
+  explicit PythonSpec(const PythonSettings& settings) : settings_(settings), probed_(probe(settings)) {}
+
+  const Spaces& spaces() const override { return probed_.spaces; }
+  Index useful_threads(Index slots) const override { return slots; }
+  // A native vector environment would need twice the workers.
+  bool gains_from_halves(Index slots, Index threads) const override {
+    return !settings_.vector && slots >= 2 * threads;
+  }
+  bool resumes_episodes() const override { return false; }
+  bool reports_success() const override { return settings_.reports_success || probed_.tells_success; }
+  Shape frame_shape() const override { return probed_.frame_shape; }
+  bool has_goals() const override { return probed_.has_goals; }
+  bool has_goal_endings() const override { return probed_.has_goal_endings; }
+  std::string goal_fault() const override { return probed_.goal_fault; }
+  bool needs_observation_normalizer() const override { return probed_.needs_observation_normalizer; }
+  bool needs_reward_normalizer() const override { return probed_.needs_reward_normalizer; }
+  Packing packing(Index entry) const override { return probed_.packings.at(entry); }
+  std::optional<ValueRange> value_range(Index entry) const override { return probed_.ranges.at(entry); }
+  std::vector<std::string> notes() const override { return probed_.notes; }
+
+  void declare_common(const MemoryScope& memory) const override {
+    memory.outside("Python libraries, once a node", probed_.library_bytes, true);
+  }
+
+  std::unique_ptr<Environment> make(const MemoryScope& memory, Range slots, const StepBuffers& buffers,
+                                    const EnvResources& resources) const override {
+    return std::make_unique<PythonBatch>(memory, slots, buffers, resources, settings_, probed_);
+  }
+
+ private:
+  PythonSettings settings_;
+  ProbeResult probed_;
+};
+
+}  // namespace
+
+std::shared_ptr<const EnvSpec> make_python_spec(const PythonSettings& settings) {
+  return std::make_shared<PythonSpec>(settings);
+}
+
+}  // namespace lockstep

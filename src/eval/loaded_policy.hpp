@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+
+#include "checkpoint/state_files.hpp"
+#include "device/rank_memory.hpp"
+#include "nn/policy.hpp"
+
+namespace lockstep {
+
+// A saved policy that acts on the CPU for a few rows, outside any job.
+class LoadedPolicy {
+ public:
+  // `description` is the model's, or that fitted to an environment.
+  LoadedPolicy(const Path& model, const PolicyDescription& description, Index rows);
+
+  const Spaces& spaces() const { return parts_.value().policy.description().spaces; }
+  // The most likely actions for a record of each row, within their bounds.
+  void act(std::span<const std::byte> records, std::span<float> actions,
+           const std::optional<Exploration>& exploration = {});
+  // At the start of a row's episode.
+  void forget(Index row);
+
+ private:
+  struct Parts {
+    Parts(const MemoryScope& memory, const PolicyDescription& description, Index rows);
+
+    Policy policy;
+    StateFiles files;
+    DeviceSpan<std::byte> records;
+    DeviceSpan<float> actions;
+    DeviceSpan<float> states;
+  };
+
+  std::unique_ptr<Device> device_;
+  std::unique_ptr<RankMemory> memory_;
+  std::optional<Parts> parts_;
+};
+
+}  // namespace lockstep

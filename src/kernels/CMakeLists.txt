@@ -1,0 +1,1 @@
+# Headers only: each back end compiles the kernels that kernel.hpp lists.

@@ -1,0 +1,183 @@
+#include "plan/planner.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+#include <map>
+
+#include "device/cpu/convolutions.hpp"
+#include "device/cpu/gemm.hpp"
+#include "runtime/path_choice.hpp"
+#include "train/components.hpp"
+
+namespace lockstep {
+namespace {
+
+constexpr Bytes kMaxWorkspace = 256 * kMiB;
+// A CPU gains nothing from more, so a job that has to split does not fill the node to its limit.
+constexpr Index kMaxUsefulRowsOnCpu = 1024;
+
+Index minibatch_rows(const Settings& settings, const Machine& machine) {
+  return settings.algorithm->minibatch_rows(divide_up(settings.slots, machine.ranks()));
+}
+
+Graph graph_of(const Settings& settings) {
+  return settings.algorithm->describe_policy(settings.env_spec->spaces()).graph;
+}
+
+// Keeps sample counts exact in floats, and arrays within the 32-bit sizes of cuBLAS and cuDNN.
+Index max_rows(const Graph& graph) {
+  const Index widest = std::ranges::max(graph.layers(), {}, &LayerSpec::size).size();
+  return std::clamp<Index>(std::numeric_limits<std::int32_t>::max() / widest, 1, Index{1} << 22);
+}
+
+// How many rows of a small network a CPU takes at once, so that their activations stay in its second-level cache.
+Index cached_rows(const Graph& graph, Index whole) {
+  constexpr Index kCachedFloats = 131'072;
+  constexpr Index kMinEfficientRows = 256;
+  Index floats = 0;
+  for (const LayerSpec& layer : graph.layers()) floats += layer.size();
+  const auto rows = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(kCachedFloats / floats)));
+  return graph.state_width() == 0 && rows >= kMinEfficientRows && whole > 2 * rows ? rows : whole;
+}
+
+KeptCheckpoints kept_checkpoints(const Settings& settings) {
+  const Index every = settings.checkpoint_every_steps;
+  const Index evaluations = settings.eval.enabled() ? settings.total_steps / settings.eval.every_steps : 0;
+  const Index saves = (every > 0 ? settings.total_steps / every : 0) + evaluations + 1;
+  const Index maximum = settings.checkpoints_kept + (settings.eval.enabled() ? 2 : 1);
+  const Index count = settings.checkpoint_every_seconds ? maximum : std::min(saves, maximum);
+  const ReplaySaving saving = settings.algorithm->replay_saving();
+  if (saving == ReplaySaving::kNone) return {count, 0};
+  // The newest is whole before the one before it goes.
+  return {count, saving == ReplaySaving::kAll ? count : std::min<Index>(count, 2)};
+}
+
+}  // namespace
+
+// Enough to unfold every patch of the largest convolution, which is what the hungriest of cuDNN's usual algorithms do,
+// or to hold an LSTM's gates twice beside its inputs and weights.
+Bytes estimate_workspace(const Graph& graph, Index rows) {
+  double maximum = WorkspaceLimits::kMinWorkspace;
+  for (Index layer = 0; layer < graph.size(); ++layer) {
+    if (graph[layer].kind == LayerKind::kLstm) {
+      const Index width = graph[layer].width;
+      const Index inputs = graph.input_of(layer).width;
+      const Index floats = rows * (width * LstmCall::kKeptFloats + inputs) + 4 * width * (inputs + width + 2);
+      maximum = std::max(maximum, static_cast<double>(floats) * sizeof(float));
+    }
+    if (!graph[layer].has_spatial_kernel()) continue;
+    const ConvolutionShape shape = graph.convolution(layer);
+    maximum = std::max(maximum, static_cast<double>(rows * shape.output_positions()) *
+                                    static_cast<double>(shape.filter_size()) * sizeof(float));
+  }
+  return static_cast<Bytes>(std::bit_ceil(static_cast<std::uint64_t>(std::min<double>(maximum, kMaxWorkspace))));
+}
+
+void add_gpu_needs(MemoryNeeds& needs, const GpuPaths& paths) {
+  needs.gemm_workspace = Gpu::kGemmWorkspace;
+  needs.uses_cudnn = paths.uses_cudnn();
+  needs.uses_graphs = paths.graphs == true;
+}
+
+void add_cpu_needs(MemoryNeeds& needs, const Network& network) {
+  const Graph& graph = network.graph();
+  for (Index layer = 0; layer < graph.size(); ++layer) {
+    const LayerSpec& spec = graph[layer];
+    if (spec.has_spatial_kernel()) {
+      constexpr Index kCopies = 5;  // one for each pass and batch size
+      const Bytes filters = network.layout().weight(layer).size() * Bytes{sizeof(float)};
+      const Index chunks = CpuConvolutions::chunks(graph.convolution(layer), network.max_rows());
+      needs.convolution_chunks = std::max(needs.convolution_chunks, chunks);
+      needs.filter_bytes += kCopies * filters;
+      needs.filter_gradient_bytes = std::max(needs.filter_gradient_bytes, chunks * filters);
+    } else if (spec.is_gemm() || spec.kind == LayerKind::kLstm) {
+      const Index rows = network.max_rows() * spec.positions();
+      const Index outputs = spec.kind == LayerKind::kLstm ? 4 * spec.width : spec.width;
+      const Index inputs = graph.input_of(layer).width;
+      if (spec.kind == LayerKind::kLstm)
+        needs.ragged_gemm_bytes = std::max(needs.ragged_gemm_bytes, 3 * outputs * spec.width * Bytes{sizeof(float)});
+      for (const GemmMethod& method :
+           {GemmMethod(rows, outputs, inputs, true), {rows, inputs, outputs}, {outputs, inputs, rows}}) {
+        if (!method.by_onednn) continue;
+        needs.gemm_chunks = std::max(needs.gemm_chunks, method.chunks);
+        needs.gemm_weight_bytes = std::max(needs.gemm_weight_bytes, outputs * inputs * Bytes{sizeof(float)});
+      }
+    }
+  }
+}
+
+Plan plan_with_limits(const Settings& settings, const Machine& machine, WorkspaceLimits limits) {
+  const NetworkSettings& network = settings.algorithm->network();
+  if (!machine.uses_gpus() || (network.filters.empty() && network.lstm.empty())) limits.convolution_workspace = 0;
+  std::optional<GpuPaths> paths;
+  // Ranks differ only in their slot count and in being the first.
+  std::map<std::pair<Index, bool>, MemoryNeeds> known_needs;
+  const auto needs_of = [&](Index rank) -> const MemoryNeeds& {
+    const auto [known, fresh] =
+        known_needs.try_emplace({share_of(settings.slots, rank, machine.ranks()).count, rank == 0});
+    MemoryNeeds& needs = known->second;
+    if (fresh) {
+      const Components parts(MemoryScope(needs.layout), settings, {rank, machine.ranks(), limits, machine.uses_gpus()});
+      needs.gradient_floats = parts.learner->gradient_floats();
+      if (machine.uses_gpus()) {
+        paths = paths_to_try(settings.gpu_paths, parts.graphs(), machine);
+        add_gpu_needs(needs, *paths);
+        if (parts.policy_on_host) add_cpu_needs(needs, parts.policy_on_host->network());
+      } else {
+        for (const Network* own : parts.networks()) add_cpu_needs(needs, *own);
+      }
+    }
+    return needs;
+  };
+  Plan plan;
+  try {
+    plan = make_plan(machine, settings.memory, needs_of, kept_checkpoints(settings));
+  } catch (const Error& error) {
+    if (error.code() != ExitCode::kDoesNotFit) throw;
+    plan.machine = machine;
+    plan.shortfalls = {{Shortfall::Kind::kAddresses, error.what()}};
+  }
+  plan.minibatch_rows = minibatch_rows(settings, machine);
+  plan.micro_batch_rows = std::min(std::max(limits.rows, settings.algorithm->min_rows()), plan.minibatch_rows);
+  plan.convolution_workspace = limits.convolution_workspace;
+  plan.lstm_workspace = limits.lstm.workspace;
+  plan.lstm_reserve = limits.lstm.reserve;
+  plan.gpu_paths = paths;
+  return plan;
+}
+
+bool may_use_onednn(const Settings& settings, const Machine& machine) {
+  const Plan plan = plan_with_limits(settings, machine, {settings.micro_batch_rows.value_or(kMaxUsefulRowsOnCpu)});
+  return plan.uses_onednn || !plan.fits();
+}
+
+Plan plan_training(const Settings& settings, const Machine& machine, WorkspaceLimits earlier) {
+  const auto with = [&](Index rows) { return plan_with_limits(settings, machine, {rows}); };
+  Plan minimum = with(settings.micro_batch_rows.value_or(1));
+  if (!minimum.fits()) return minimum;
+
+  const Graph graph = graph_of(settings);
+  const Index whole = minibatch_rows(settings, machine);
+  const Index usual = machine.uses_gpus() ? whole : cached_rows(graph, whole);
+  Index too_many =
+      std::min({whole, max_rows(graph), settings.micro_batch_rows.value_or(earlier.rows > 0 ? earlier.rows : usual)});
+  Bytes workspace = earlier.convolution_workspace > 0
+                        ? std::clamp(earlier.convolution_workspace, WorkspaceLimits::kMinWorkspace, kMaxWorkspace)
+                        : estimate_workspace(graph, too_many);
+  for (; workspace >= WorkspaceLimits::kMinWorkspace; workspace /= 2) {
+    Plan plan = plan_with_limits(settings, machine, {too_many, workspace});
+    plan.has_usual_rows = too_many == usual && !settings.micro_batch_rows;
+    if (plan.fits()) return plan;
+  }
+
+  if (!machine.uses_gpus()) too_many = std::min(too_many, kMaxUsefulRowsOnCpu + 1);
+  Index fitting = 1;
+  while (too_many - fitting > 1) {
+    const Index middle = (fitting + too_many) / 2;
+    (with(middle).fits() ? fitting : too_many) = middle;
+  }
+  return with(divide_up(whole, divide_up(whole, fitting)));  // as many pieces, of even size
+}
+
+}  // namespace lockstep

@@ -1,0 +1,27 @@
+#include "plan/small_job.hpp"
+
+namespace lockstep {
+
+// One core's arithmetic against the GPU's launches alone. docs/speed.md says where the three figures come from.
+std::string advise_on_small_job(const Settings& settings, const Plan& plan) {
+  constexpr double kCoreMultiplyAddsPerSecond = 30e9;
+  constexpr double kActingStepSeconds = 45e-6;
+  constexpr double kUpdateSeconds = 100e-6;
+  if (!plan.machine.uses_gpus() || settings.device_kind != DeviceKind::kAuto) return "";
+
+  const AlgorithmConfig& algorithm = *settings.algorithm;
+  const Graph graph = algorithm.describe_policy(settings.env_spec->spaces()).graph;
+  double multiply_adds = 0;
+  for (Index layer = 0; layer < graph.size(); ++layer) multiply_adds += static_cast<double>(graph.multiply_adds(layer));
+  const auto steps = static_cast<double>(settings.acts_on_cpu ? 0 : algorithm.steps_per_iteration(1));
+  const auto updates = static_cast<double>(algorithm.updates_per_iteration());
+  const auto acting_rows =
+      static_cast<double>(divide_up(settings.slots, plan.machine.ranks()) * settings.env_spec->spaces().players);
+  // A backward pass costs two forward ones.
+  const double passes = steps * acting_rows + 3 * updates * static_cast<double>(plan.minibatch_rows);
+  if (passes * multiply_adds / kCoreMultiplyAddsPerSecond > steps * kActingStepSeconds + updates * kUpdateSeconds)
+    return "";
+  return "This job is so small that a CPU would probably be faster than the GPU; device.kind=cpu trains there.";
+}
+
+}  // namespace lockstep

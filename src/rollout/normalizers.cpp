@@ -1,0 +1,37 @@
+#include "rollout/normalizers.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace lockstep {
+namespace {
+
+// The mean of the origins of the ranks that have samples.
+void agree_on_origin(RunningMoments& moments, const Group& world) {
+  std::vector<double> origin(moments.origin().begin(), moments.origin().end());
+  origin.push_back(moments.is_empty() ? 0 : 1);
+  world.all_reduce_sum(origin);
+  const double ranks = std::max(origin.back(), 1.0);
+  for (double& value : origin) value /= ranks;
+  moments.move_origin(origin);
+}
+
+}  // namespace
+
+void all_reduce_moments(RunningMoments& moments, const Group& world, const char* what) {
+  if (!moments.has_samples()) agree_on_origin(moments, world);
+  world.all_reduce_sum(moments.pending());
+  if (!std::ranges::all_of(moments.pending(), [](double sum) { return std::isfinite(sum); })) {
+    throw SharedError(ExitCode::kFailed,
+                      fmt::format("an environment gave {} so large that its normaliser became NaN or infinite", what));
+  }
+  moments.update();
+}
+
+void update_observation_normalizer(Policy& policy, Device& device, const Group& world) {
+  if (policy.loader().moments() == nullptr) return;
+  all_reduce_moments(*policy.loader().moments(), world, "an observation");
+  policy.sync_to_device(device);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "distributed/group.hpp"
+#include "nn/policy.hpp"
+
+namespace lockstep {
+
+// Adds every rank's pending samples to the moments. `what` names them for an error, as in "a reward".
+void all_reduce_moments(RunningMoments& moments, const Group& world, const char* what);
+
+// Pools what the policy has observed, and publishes the result.
+void update_observation_normalizer(Policy& policy, Device& device, const Group& world);
+
+}  // namespace lockstep
