@@ -18,7 +18,8 @@ dependencies:
   - cli11
   - fmt
   - nlohmann_json
-  - zlib
+  - libzip
+  - protozero
   - giflib
   - xxhash>=0.8
   - gtest

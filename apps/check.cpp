@@ -17,11 +17,11 @@ bool names_config(const std::string& source) {
 }
 
 // The environment can be checked even if the defaults do not suit it.
-std::string summarize_with_defaults(const Document& environment, const EnvSpec& env_spec) {
+std::string summarize_with_defaults(const Document& environment, const EnvSpec& env_spec, const EnvContext& context) {
   const char* algorithm = env_spec.spaces().players > 1 ? "r2d2" : "ppo";
   try {
     const Settings settings =
-        Settings::read(environment.with({"total_steps=1e6", fmt::format("algorithm.name={}", algorithm)}));
+        Settings::read(environment.with({"total_steps=1e6", fmt::format("algorithm.name={}", algorithm)}), context);
     return fmt::format("With the defaults of {} for a million steps:\n{}", algorithm, summarize_model(settings));
   } catch (const Error& error) {
     return fmt::format("The defaults of {} do not take it: {}\n", algorithm, error.what());
@@ -39,9 +39,10 @@ ExitCode check_command(const std::string& source, std::vector<std::string> overr
   } else {
     overrides.insert(overrides.begin(), "env.id=" + source);
     const Document document = Document{"command line", {}}.with(overrides);
-    env_spec = read_environment(document);
+    EnvContext context;
+    env_spec = read_environment(document, context);
     print_result(fmt::format("{} {}\n", printable(source), env_spec->spaces().describe()));
-    print_result(summarize_with_defaults(document, *env_spec));
+    print_result(summarize_with_defaults(document, *env_spec, context));
   }
   const std::vector<CheckResult> results = check_conformance(*env_spec, steps);
   std::vector<std::vector<std::string>> table;

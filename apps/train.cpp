@@ -5,7 +5,7 @@
 #include "core/units.hpp"
 #include "distributed/job.hpp"
 #include "distributed/launcher.hpp"
-#include "distributed/signals.hpp"
+#include "distributed/stop_signals.hpp"
 
 namespace lockstep {
 namespace {
@@ -29,10 +29,10 @@ ExitCode launch_training(const TrainRequest& request, std::optional<Index> ranks
 
 ExitCode train_command(const TrainRequest& request, const std::string& ranks) {
   if (!ranks.empty() && !has_launcher()) return launch_training(request, parse_integer(ranks));
-  catch_stop_signals();  // before MPI starts, which can take a while
+  const StopToken& stop = catch_stop_signals();  // before MPI starts, which can take a while
   return run_job([&](const Group& world) {
     check_launched_ranks(world, parse_integer(ranks));
-    const TrainResult result = train(world, request);
+    const TrainResult result = train(world, request, stop);
     if (world.is_first()) {
       // The run folder is the result, so a summary that nobody reads changes no status.
       static_cast<void>(std::puts(result.summary.c_str()));

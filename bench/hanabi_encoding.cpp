@@ -27,7 +27,8 @@ std::shared_ptr<const EnvSpec> task_with_every_option(Index players) {
   ConfigReader config(Document{"benchmark", {}}.with(
       {"env.id=Hanabi-v0", fmt::format("env.options.players={}", players),
        "env.options={belief: true, greedy_action: true, other_play: true, labels: true, own_hand_block: true}"}));
-  std::shared_ptr<const EnvSpec> env_spec = read_env_spec(config, {});
+  EnvContext context;
+  std::shared_ptr<const EnvSpec> env_spec = read_env_spec(config, {context});
   config.finish();
   return env_spec;
 }

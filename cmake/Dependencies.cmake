@@ -7,7 +7,6 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(Threads REQUIRED)
 find_package(GIF 5.1 REQUIRED)
-find_package(ZLIB 1.2.9 REQUIRED)
 
 find_package(yaml-cpp REQUIRED)
 if(NOT TARGET yaml-cpp::yaml-cpp) # before 0.8
@@ -21,7 +20,15 @@ add_library(lockstep_dnnl INTERFACE IMPORTED)
 target_include_directories(lockstep_dnnl INTERFACE ${DNNL_INCLUDE_DIR})
 target_link_libraries(lockstep_dnnl INTERFACE ${DNNL_LIBRARY})
 
-# Used as a header, which lets XXH3 be inlined and leaves nothing to load at run time.
+# Debian's package file for libzip asks for its command-line tools.
+find_path(ZIP_INCLUDE_DIR zip.h REQUIRED)
+find_library(ZIP_LIBRARY zip REQUIRED)
+add_library(lockstep_zip INTERFACE IMPORTED)
+target_include_directories(lockstep_zip INTERFACE ${ZIP_INCLUDE_DIR})
+target_link_libraries(lockstep_zip INTERFACE ${ZIP_LIBRARY})
+
+# Used as headers, which leaves nothing to load at run time.
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
-add_library(lockstep_xxhash INTERFACE IMPORTED)
-target_include_directories(lockstep_xxhash INTERFACE ${XXHASH_INCLUDE_DIR})
+find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp REQUIRED)
+add_library(lockstep_header_libraries INTERFACE IMPORTED)
+target_include_directories(lockstep_header_libraries INTERFACE ${XXHASH_INCLUDE_DIR} ${PROTOZERO_INCLUDE_DIR})

@@ -19,14 +19,18 @@ add_test_program(lockstep_unit_tests
   unit/memory/host_limit_test.cpp
   unit/nn/parameters_test.cpp
   unit/distributed/placement_test.cpp
-  unit/replay/step_replay_test.cpp)
+  unit/replay/step_replay_test.cpp
+  unit/train/trainer_test.cpp)
 
 add_test_program(lockstep_device_tests
   unit/device/arithmetic_test.cpp
   unit/device/backends.cpp
   unit/device/gradient_test.cpp
   unit/device/off_policy_loss_test.cpp
-  unit/device/sampling_test.cpp)
+  unit/device/sampling_test.cpp
+  unit/kernels/actions_test.cpp
+  unit/kernels/block_test.cpp
+  unit/nn/optimizer_step_test.cpp)
 
 add_test_program(lockstep_hanabi_tests unit/env/hanabi_test.cpp)
 

@@ -2,34 +2,40 @@
 
 namespace lockstep {
 
-void require_finite(const UpdateControl& outcome) {
-  if (outcome.halt != Halt::kNotFinite) return;
+TrainState& Learner::add_network(const MemoryScope& memory, const std::string& name, const Network& network,
+                                 const OptimizerSettings& optimizer, Target target) {
+  if (name.empty()) return networks_.emplace_back(memory, "", network, optimizer, target == Target::kKept);
+  return networks_.emplace_back(memory.within(name), name + "/", network, optimizer, target == Target::kKept);
+}
+
+const OptimizerStep& Learner::add_optimizer_step(std::vector<TrainState*> networks) {
+  return optimizer_steps_.emplace_back(std::move(networks));
+}
+
+void Learner::capture_optimizer_steps(Device& device, GraphCapturer& capturer) {
+  for (OptimizerStep& step : optimizer_steps_) step.capture(device, capturer);
+}
+
+void Learner::start(Device& device) const {
+  for (const TrainState& state : networks_) state.update_target(device, 1);
+}
+
+void Learner::apply_gradients(const Runtime& runtime, const OptimizerStep& step) {
+  for (const TrainState* state : step.networks()) runtime.reducer.all_reduce_sum(state->backward.totals());
+  step.run(runtime.device);
+}
+
+void Learner::begin_updates(Device& device, Halt halt) {
+  for (TrainState& state : networks_)
+    state.optimizer.begin(device, {.learning_rate = state.optimizer.settings().learning_rate, .halt = halt});
+}
+
+const UpdateControl& Learner::finish_updates(Device& device, TrainState& network) {
+  const UpdateControl& outcome = network.optimizer.outcome(device);
+  if (outcome.halt != Halt::kNotFinite) return outcome;
   throw SharedError(ExitCode::kFailed,
                     "the gradient is NaN or infinite; it was not applied and nothing more was saved. Check the "
                     "environment's observations and rewards, or lower algorithm.learning_rate");
-}
-
-NetworkSettings read_network_for(ConfigReader& config, const EnvSpec* env_spec, NetworkFamily family,
-                                 NetworkSettings defaults) {
-  if (env_spec == nullptr) return read_network(config, nullptr, family, std::move(defaults));
-  Observed observed{env_spec->spaces()};
-  for (Index entry = 0; entry < std::ssize(env_spec->spaces().observations); ++entry) {
-    const std::optional<ValueRange> range = env_spec->value_range(entry);
-    observed.ranges.push_back(range ? std::optional(Interval{range->low, range->high}) : std::nullopt);
-  }
-  return read_network(config, &observed, family, std::move(defaults));
-}
-
-bool has_large_vectors(const EnvSpec* env_spec, const NetworkInputs& inputs) {
-  constexpr double kLarge = 10;
-  if (env_spec == nullptr) return false;
-  const PolicyDescription policy = PolicyDescription::with_inputs(env_spec->spaces(), inputs);
-  for (Index entry = 0; entry < std::ssize(policy.spaces.observations); ++entry) {
-    const std::optional<ValueRange> range = env_spec->value_range(entry);
-    if (range && policy.is_vector(policy.spaces.observations[entry]) && std::max(-range->low, range->high) > kLarge)
-      return true;
-  }
-  return false;
 }
 
 }  // namespace lockstep

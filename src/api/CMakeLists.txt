@@ -1,5 +1,5 @@
 # The C++ API. It exports nothing else, so its users need none of the runtime's libraries but MPI.
-add_library(lockstep_api SHARED trained_policy.cpp training.cpp)
+add_library(lockstep_api SHARED loaded_policy.cpp trained_policy.cpp training.cpp)
 target_link_libraries(lockstep_api PUBLIC MPI::MPI_CXX PRIVATE lockstep_runtime)
 target_include_directories(lockstep_api INTERFACE $<INSTALL_INTERFACE:include>)
 target_compile_features(lockstep_api PUBLIC cxx_std_20)

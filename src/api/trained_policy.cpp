@@ -4,9 +4,9 @@
 #include <lockstep/trained_policy.hpp>
 
 #include "api/as_failure.hpp"
+#include "api/loaded_policy.hpp"
 #include "checkpoint/policy_file.hpp"
 #include "core/text.hpp"
-#include "eval/loaded_policy.hpp"
 
 namespace lockstep {
 namespace {
@@ -83,7 +83,7 @@ class TrainedPolicy::Body {
 
   void start_episode(Index row) {
     if (row < 0 || row >= rows_) bad_input("there is no row {}; the policy has {}", row, counted(rows_, "row"));
-    policy_.forget(row);
+    policy_.reset_state(row);
   }
 
  private:

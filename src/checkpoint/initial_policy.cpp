@@ -7,7 +7,6 @@
 namespace lockstep {
 namespace {
 
-constexpr std::string_view kCriticPrefix = "critic/parameters/";
 constexpr const char* kSameNetwork = "use its network and env settings, which `lockstep inspect` shows";
 
 PolicyFile open_initial(const Path& checkpoint) try { return PolicyFile(checkpoint); } catch (const Error& error) {
@@ -77,15 +76,15 @@ void InitialPolicy::require_same_layers(const PolicyDescription& description) co
          kSameNetwork);
 }
 
-bool InitialPolicy::has_network(Index network) const {
-  return network == 0 || std::ranges::any_of(file_.contents(), [](const StoredArray& array) {
-           return array.name.starts_with(kCriticPrefix);
-         });
+bool InitialPolicy::has_network(const std::string& prefix) const {
+  const std::string parameters = prefix + std::string(kParameterPrefix);
+  return std::ranges::any_of(file_.contents(),
+                             [&](const StoredArray& array) { return array.name.starts_with(parameters); });
 }
 
-void InitialPolicy::read(Index network, const Tensor& tensor, std::span<float> values) const {
-  const std::string name = std::string(network == 0 ? kParameterPrefix : kCriticPrefix) + tensor.name;
-  if (network > 0)
+void InitialPolicy::read(const std::string& prefix, const Tensor& tensor, std::span<float> values) const {
+  const std::string name = prefix + std::string(kParameterPrefix) + tensor.name;
+  if (!prefix.empty())
     require_shape(name, tensor.shape, "use its critic's settings, or leave the critic out with `lockstep convert`");
   file_.read({name, DType::kFloat32, tensor.shape}, staging_, std::as_writable_bytes(values));
 }

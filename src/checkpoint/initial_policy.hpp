@@ -13,9 +13,9 @@ class InitialPolicy {
   InitialPolicy(const Path& checkpoint, const PolicyDescription& description, const ParameterLayout& layout,
                 std::span<std::byte> staging);
 
-  // Network 0 is the policy's and 1 the critic, which only a whole checkpoint of her or d4pg has.
-  bool has_network(Index network) const;
-  void read(Index network, const Tensor& tensor, std::span<float> values) const;
+  // `prefix` is TrainState's. Only a whole checkpoint has networks other than the policy's.
+  bool has_network(const std::string& prefix) const;
+  void read(const std::string& prefix, const Tensor& tensor, std::span<float> values) const;
   // One of the observation normaliser's "count", "mean" and "variance".
   void read_moment(const char* name, std::span<double> values) const;
 

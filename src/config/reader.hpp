@@ -38,6 +38,9 @@ class ConfigReader {
   // Without a fallback the key is required.
   Index integer(const std::string& key, std::optional<Index> fallback, Bounds bounds);
   double real(const std::string& key, double fallback, Interval interval);
+  float real32(const std::string& key, double fallback, Interval interval) {
+    return static_cast<float>(real(key, fallback, interval));
+  }
   bool flag(const std::string& key, bool fallback);
   std::string text(const std::string& key, const std::optional<std::string>& fallback = std::nullopt);
   std::vector<Index> integers(const std::string& key, const std::vector<Index>& fallback, Bounds bounds);
@@ -70,6 +73,9 @@ class ConfigReader {
   void turn_on(const std::string& key) { turned_on_.insert(key); }
   // Saved state depends on this key or section, so a resume may not change it.
   void fix_on_resume(const std::string& key) { resolved_.fix_on_resume(key); }
+  void fix_on_resume(std::initializer_list<const char*> keys) {
+    for (const char* key : keys) resolved_.fix_on_resume(key);
+  }
   // A problem that shows only beside other settings.
   void complain(const std::string& key, const std::string& problem);
   bool has_problems() const { return !problems_.empty(); }

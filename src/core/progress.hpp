@@ -8,7 +8,7 @@ namespace lockstep {
 
 enum class Phase { kCollecting, kLearning, kEvaluating, kSaving, kStarting };
 
-// What a rank shows its watchdog. Work of any length is honest while it keeps taking steps.
+// The watchdog reports a stall when `steps` stops rising.
 struct Progress {
   // Lost counts do no harm, so this need not pay for a locked instruction.
   void step() { steps.store(steps.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed); }
@@ -18,9 +18,9 @@ struct Progress {
   std::atomic<Phase> phase = Phase::kStarting;
 };
 
-// The CUDA module has a copy of its own, and is handed this one.
+// That of the run on this thread. Its watchdog and the CUDA module are given a reference.
 inline Progress& progress() {
-  static Progress own;
+  thread_local Progress own;
   return own;
 }
 

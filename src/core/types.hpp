@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
+#include <type_traits>
 
 // Marks code that is compiled for the CPU and, under nvcc, for the GPU as well.
 #ifdef __CUDACC__
@@ -21,6 +23,13 @@ inline constexpr Bytes kGiB = 1024 * kMiB;
 LOCKSTEP_HOST_DEVICE constexpr Index divide_up(Index value, Index divisor) { return (value + divisor - 1) / divisor; }
 LOCKSTEP_HOST_DEVICE constexpr Index round_up(Index value, Index multiple) {
   return divide_up(value, multiple) * multiple;
+}
+
+// Structs that hold nothing but doubles, as one array for an allreduce or a checkpoint.
+template <class T>
+std::span<double> as_doubles(std::span<T> structs) {
+  static_assert(alignof(T) == alignof(double) && std::is_trivially_copyable_v<T>);
+  return {reinterpret_cast<double*>(structs.data()), structs.size_bytes() / sizeof(double)};
 }
 
 struct Range {

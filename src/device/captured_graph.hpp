@@ -9,17 +9,22 @@
 
 namespace lockstep {
 
-// Work that is queued again and again with the same arguments. Once recorded, it costs a GPU one launch.
+// Work that is queued again and again with the same arguments. Once captured as a CUDA graph, it costs one launch.
 class CapturedGraph {
  public:
-  // Beyond so many micro-batches a recording would outgrow its reserve, and launches cost little beside the work.
+  // With more micro-batches a graph would outgrow its reserve, and launches cost little beside the work.
   static constexpr Index kMaxChunks = 4;
 
   bool is_captured() const { return graph_ != nullptr; }
-
+  void launch(Device& device) const { device.launch_graph(graph_); }
+  // The graph if there is one, and otherwise the work that it would stand for.
   template <class Work>
   void run(Device& device, const Work& work) const {
-    is_captured() ? device.launch_graph(graph_) : work();
+    if (is_captured()) {
+      launch(device);
+    } else {
+      work();
+    }
   }
 
  private:

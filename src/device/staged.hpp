@@ -13,6 +13,8 @@ struct Staged {
       : host(memory.pinned<T>(name, shape)), device(memory.device<T>(name, shape)) {}
 
   void upload(Device& to, Index count) const { to.upload(device.subspan(0, count), host.first(count)); }
+  void upload(Device& to) const { to.upload(device, host); }
+  void download(Device& from) const { from.download(host, device); }
   void download(Device& from, Index count) const { from.download(host.first(count), device.subspan(0, count)); }
 
   std::span<T> host;

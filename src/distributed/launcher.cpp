@@ -9,7 +9,7 @@
 
 #include "build_mpirun.hpp"
 #include "core/text.hpp"
-#include "distributed/signals.hpp"
+#include "distributed/stop_signals.hpp"
 #include "distributed/world_checks.hpp"
 
 namespace lockstep {

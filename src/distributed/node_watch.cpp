@@ -19,7 +19,7 @@ struct NodeWatch::Listener {
     Index round = 0;
     Index heard = 0;
     do {
-      std::ofstream(own_file) << ++round << ' ' << static_cast<int>(progress().phase.load()) << '\n';
+      std::ofstream(own_file) << ++round << ' ' << static_cast<int>(own_phase.load()) << '\n';
       Index count = 0;
       int phase = 0;
       if (std::ifstream(next_file) >> count >> phase && count != heard) {
@@ -32,6 +32,7 @@ struct NodeWatch::Listener {
     } while (dismissal.wait_for(std::chrono::duration<double>(round_seconds)) != std::future_status::ready);
   }
 
+  std::atomic<Phase> own_phase = Phase::kStarting;
   int next_rank = 0;
   std::string next_host;
   std::atomic<Phase> next_phase = Phase::kStarting;
@@ -65,6 +66,10 @@ NodeWatch::~NodeWatch() {
   if (!listener_) return;
   stop_signal_.set_value();
   listening_.wait_for(std::chrono::duration<double>(kFileSeconds));
+}
+
+void NodeWatch::set_phase(Phase phase) {
+  if (listener_) listener_->own_phase = phase;
 }
 
 std::optional<LostRank> NodeWatch::silent_neighbour() const {

@@ -30,6 +30,8 @@ class NodeWatch {
   NodeWatch(const NodeWatch&) = delete;
   NodeWatch& operator=(const NodeWatch&) = delete;
 
+  // What this rank is doing, for a report by the node that watches it.
+  void set_phase(Phase phase);
   // The first rank of the next node, if it has been silent for about `patience_seconds`.
   std::optional<LostRank> silent_neighbour() const;
 

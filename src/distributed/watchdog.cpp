@@ -87,15 +87,16 @@ void Watchdog::watch() {
   if (has_neighbours) own->watched = true;
   std::unique_lock lock(mutex_);
   while (!stopping_) {
-    const double held_up = own_.seconds_at(progress().steps);
-    if (held_up >= stall_seconds_ && !progress().waiting) {
-      end_job({rank_, host_name(), progress().phase}, "has made no progress");
+    const double held_up = own_.seconds_at(progress_.steps);
+    if (held_up >= stall_seconds_ && !progress_.waiting) {
+      end_job({rank_, host_name(), progress_.phase}, "has made no progress");
     }
     if (has_neighbours) {
-      own->phase = progress().phase.load();
+      own->phase = progress_.phase.load();
       ++own->polls;
       poll_next_rank();
     }
+    if (nodes_) nodes_->set_phase(progress_.phase);
     // A file system may fail while the job goes on, so this rank must be held up as well.
     if (nodes_ && held_up >= stall_seconds_ / 2) {
       if (const auto neighbour = nodes_->silent_neighbour()) end_job(*neighbour, "has not been heard from");

@@ -46,6 +46,7 @@ class Watchdog {
   void wait_for_other_report() const;
   [[noreturn]] void end_job(const LostRank& lost, const char* what) const;
 
+  const Progress& progress_ = progress();  // of the thread that constructs it
   Group node_;
   int rank_;
   double timeout_seconds_;

@@ -37,10 +37,10 @@ std::shared_ptr<const EnvSpec> read_env_spec(ConfigReader& config, const EnvRead
   if (PythonSettings::are_wanted(config)) {
     PythonSettings settings = PythonSettings::read(config, reading.stall_timeout_seconds);
     settings.renders = reading.frames;
-    return reading.examine && !config.has_problems() ? make_python_spec(settings) : nullptr;
+    return reading.examine && !config.has_problems() ? make_python_spec(settings, reading.context) : nullptr;
   }
   PythonSettings::refuse(config);
-  if (names_plugin(config)) return read_plugin_spec(config, reading.examine);
+  if (names_plugin(config)) return read_plugin_spec(config, reading.examine, reading.context);
   std::vector<std::string> ids;
   for (const auto& [id, reader] : registered_envs()) ids.push_back(id);
   const std::string id =

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "config/reader.hpp"
+#include "env/env_context.hpp"
 #include "env/environment.hpp"
 
 namespace lockstep {
@@ -15,6 +16,7 @@ using EnvSpecReader = std::function<std::shared_ptr<const EnvSpec>(ConfigReader&
 void register_env(const std::string& id, EnvSpecReader reader);
 
 struct EnvReadOptions {
+  EnvContext& context;
   double stall_timeout_seconds = 0;
   bool examine = true;  // whether a process may be started to learn the task's spaces
   bool frames = false;  // whether it is to render, which costs some environments time even when they are not asked to

@@ -1,1 +1,1 @@
-lockstep_sources(evaluate.cpp evaluator.cpp loaded_policy.cpp video.cpp)
+lockstep_sources(evaluate.cpp evaluator.cpp video.cpp)

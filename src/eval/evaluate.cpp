@@ -33,8 +33,7 @@ struct EvalComponents {
                  Index ranks, LstmSpaces spaces)
       : limits{.rows = evaluation_rows(settings, ranks), .lstm = spaces},
         policy(memory, policies.front().description, limits),
-        evaluator(memory, *settings.eval_env_spec, policy.description().graph, settings.eval, ranks,
-                  settings.resources),
+        evaluator(memory, *settings.eval_env_spec, policy, settings.eval, ranks, settings.resources),
         files(memory) {
     settings.eval_env_spec->declare_common(memory);
     if (policies.size() > 1)
@@ -75,7 +74,7 @@ void fit_to_spaces(EvalPolicy& saved, const Spaces& spaces) {
   description.unseen = PolicyDescription::with_inputs(spaces, description.inputs()).unseen;
   description.spaces.observations = spaces.observations;
   // A deterministic policy keeps the bounds that it was scaled to, even one at the largest float.
-  if (!description.deterministic) description.spaces.actions = spaces.actions;
+  if (!description.is_deterministic()) description.spaces.actions = spaces.actions;
 }
 
 // Under the names that it has in a checkpoint.
@@ -135,7 +134,7 @@ Settings read_evaluation_settings(const Group& world, const EvalPolicy& saved, c
   const auto read = [&](bool keeps_options) {
     Document document;
     world.run_or_fail_all([&] { document = evaluation_config(saved, request, keeps_options); });
-    return Settings::read(document, world);
+    return Settings::read_on_all_ranks(document, world);
   };
   try {
     return read(true);
@@ -167,7 +166,8 @@ LstmSpaces open_hardware(const Group& world, Hardware& hardware, const std::vect
   const Index rows = evaluation_rows(settings, world.size());
   NetworkShapes shapes{.limits = {rows}, .acting_rows = rows, .learns = false};
   for (const EvalPolicy& saved : policies) shapes.graphs.push_back(saved.description.graph);
-  GpuPaths paths = paths_to_try(complete(settings.gpu_paths, {.tf32 = false}), shapes.graphs, hardware.machine());
+  GpuPaths paths =
+      paths_to_try(complete(settings.device.gpu_paths, {.tf32 = false}), shapes.graphs, hardware.machine());
   paths.graphs.reset();
   const auto require_fit = [&](const Machine& machine) {
     world.run_or_fail_all([&] {
@@ -230,8 +230,7 @@ EvalResult evaluate(const Group& world, const EvalRequest& request) {
     components->evaluator.environment().open(threads);
   });
   return {policies.front().step,
-          components->evaluator.run(hardware.device(), world, components->policy, settings.seed, [] { return false; })
-              .value()};
+          components->evaluator.run(hardware.device(), world, settings.seed, [] { return false; }).value()};
 }
 
 }  // namespace lockstep

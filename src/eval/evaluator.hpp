@@ -4,7 +4,7 @@
 #include <functional>
 #include <optional>
 
-#include "rollout/recurrent_states.hpp"
+#include "rollout/collector.hpp"
 #include "runtime/settings.hpp"
 
 namespace lockstep {
@@ -24,45 +24,40 @@ struct Evaluation {
 // With at least `decimals` decimals, and more for three significant digits.
 std::string format_return(double value, int decimals = 1);
 
-// What keys the samples of evaluation, where it is not deterministic.
-Exploration evaluation_exploration(std::uint64_t seed, Index first_row, Index step);
-
-// Plays numbered episodes. Episode n starts the same way on any number of ranks and at
-// every evaluation of a run, so scores can be compared.
-class Evaluator {
+// Plays numbered episodes. Episode n starts the same way on any number of ranks and at every evaluation of a run, so
+// scores can be compared.
+class Evaluator final : private StepObserver {
  public:
-  Evaluator(const MemoryScope& memory, const EnvSpec& env_spec, const Graph& graph, const EvalSettings& settings,
+  Evaluator(const MemoryScope& memory, const EnvSpec& env_spec, Policy& policy, const EvalSettings& settings,
             Index ranks, const EnvResources& resources);
 
   static Index batch_slots(const EvalSettings& settings, Index ranks);
 
   Environment& environment() { return envs_.environment(); }
-  // From now on another policy, which outlives it, takes every second seat. Episodes take turns as to who starts.
-  void add_partner(const MemoryScope& memory, const Policy& partner);
-
+  // From now on another policy, which outlives it, acts for every second player. Episodes take turns as to who starts.
+  void add_partner(const MemoryScope& memory, Policy& partner);
   // Every rank plays its share. Empty, on all of them, if `should_cancel` said so on any.
-  std::optional<Evaluation> run(Device& device, const Group& world, const Policy& policy, std::uint64_t seed,
+  std::optional<Evaluation> run(Device& device, const Group& world, std::uint64_t seed,
                                 const std::function<bool()>& should_cancel);
 
  private:
-  struct Sums;
-  struct Partner {
-    const Policy& policy;
-    RecurrentStates states;
-    std::span<float> actions;
+  struct Sums {
+    double returns = 0;
+    double squares = 0;
+    double lengths = 0;
+    double successes = 0;
+    double cut = 0;
   };
+
+  void before_step(Device& device, Range slots, Index step) override;
   // Returns how many of the episodes go on.
-  Index take_step(Device& device, const Policy& policy, Range episodes, std::uint64_t seed, Index step, Sums& sums);
-  void let_partner_act(Device& device, Index first_episode, const std::optional<Exploration>& exploration);
+  Index count_ended(Index episodes, Index step, Sums& sums);
 
   EvalSettings settings_;
-  bool reports_success_;
   VectorEnv envs_;
-  RecurrentStates states_;
-  DeviceSpan<std::byte> observations_;
-  DeviceSpan<float> actions_;
+  Collector collector_;
+  std::optional<Collector> partner_;
   std::span<std::uint8_t> counted_;
-  std::optional<Partner> partner_;
 };
 
 }  // namespace lockstep

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "checkpoint/state_files.hpp"
 #include "core/text.hpp"
 #include "device/cpu/cpu_device.hpp"
-#include "eval/evaluator.hpp"
-#include "eval/loaded_policy.hpp"
+#include "device/rank_memory.hpp"
 #include "export/gif.hpp"
 #include "export/new_file.hpp"
 
@@ -57,6 +57,21 @@ std::optional<SeenImage> image_for_frames(const EnvSpec& env_spec, const PolicyD
   bad_input("--video: {} cannot render, and observes no image", printable(id));
 }
 
+// A policy in one slot.
+struct Player {
+  Player(const MemoryScope& memory, const PolicyDescription& description, const EnvSpec& env_spec,
+         const EnvResources& resources)
+      : policy(memory, description, {env_spec.spaces().players, 0}),
+        envs(memory.unsaved(), env_spec, {0, 1}, resources),
+        collector({memory.unsaved(), policy, envs}),
+        files(memory) {}
+
+  Policy policy;
+  VectorEnv envs;
+  Collector collector;
+  StateFiles files;
+};
+
 }  // namespace
 
 void write_video(const Settings& settings, const Path& model, const PolicyDescription& description, const Path& out) {
@@ -66,31 +81,30 @@ void write_video(const Settings& settings, const Path& model, const PolicyDescri
   const std::optional<SeenImage> seen =
       image_for_frames(*env_spec, description, settings.resolved.find("env.id").value_or(""));
   const Shape shape = seen ? seen->shape() : env_spec->frame_shape();
-  LoadedPolicy policy(model, description, env_spec->spaces().players);
-
   const std::unique_ptr<Device> device = make_cpu_device();
   ThreadPool threads(1);
   std::unique_ptr<RankMemory> memory;
-  std::optional<VectorEnv> held;
+  std::unique_ptr<Player> player;
   memory = RankMemory::make(*device, [&](const MemoryScope& scope) {
-    held.emplace(scope, *env_spec, Range{0, 1}, settings.resources);
+    player = std::make_unique<Player>(scope, description, *env_spec, settings.resources);
   });
-  VectorEnv& envs = held.value();
-  const StepBuffers& buffers = envs.buffers();
+  player->files.read_model(model, memory->state(), *device);
+  player->policy.sync_to_device(*device);
+  VectorEnv& envs = player->envs;
   envs.environment().open(threads);
   envs.reset({settings.seed, Purpose::kEvaluationEpisodes, 0});
 
   GifWriter gif(file.draft(), shape);
   std::vector<std::uint8_t> frame(element_count(shape));
-  for (Index step = 0; step < std::min(settings.eval.max_steps, kMaxFrames) && !envs.ended(0); ++step) {
-    seen ? seen->draw(buffers.observations, frame) : envs.environment().render(0, frame);
+  StepObserver nobody;
+  for (Index step = 1; step <= std::min(settings.eval.max_steps, kMaxFrames) && !envs.ended(0); ++step) {
+    if (seen) {
+      seen->draw(envs.buffers().observations, frame);
+    } else {
+      envs.environment().render(0, frame);
+    }
     gif.add(frame);
-    for (Index player = 0; player < env_spec->spaces().players && envs.is_starting(0); ++player) policy.forget(player);
-    std::optional<Exploration> exploration;
-    if (!settings.eval.deterministic) exploration = evaluation_exploration(settings.seed, 0, step + 1);
-    policy.act(buffers.observations, buffers.actions, exploration);
-    std::ranges::copy(buffers.actions, buffers.greedy_actions.begin());
-    envs.step();
+    player->collector.collect(*device, settings.eval.mode(), step, nobody);
   }
   gif.finish();
   file.publish();

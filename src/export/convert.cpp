@@ -29,12 +29,18 @@ SavedPolicy load_policy(const Path& source, const Path& like, const Path& out) {
 }
 
 void write_policy(const Path& path, Format format, const SavedPolicy& policy) {
-  if (format == Format::kHdf5) return write_policy_file(path, policy);
-  File file(path, O_WRONLY | O_CREAT | O_EXCL);
+  if (format == Format::kHdf5) {
+    write_policy_file(path, policy);
+    return;
+  }
   const StateDict state(policy);
+  if (format == Format::kNpz) {
+    write_npz(path, state.tensors());
+    return;
+  }
+  File file(path, O_WRONLY | O_CREAT | O_EXCL);
   if (format == Format::kOnnx) onnx_policy(policy).write(file, state.metadata());
   if (format == Format::kSafetensors) write_safetensors(file, state.tensors(), state.metadata());
-  if (format == Format::kNpz) write_npz(file, state.tensors());
   file.sync();
 }
 

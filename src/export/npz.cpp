@@ -2,12 +2,14 @@
 
 #include <fmt/ranges.h>
 
+#include <deque>
 #include <memory>
 #include <optional>
 
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "core/units.hpp"
+#include "export/input_file.hpp"
 #include "export/zip.hpp"
 
 namespace lockstep {
@@ -92,10 +94,11 @@ TensorFile open_npz(const Path& path) {
   return contents;
 }
 
-void write_npz(File& file, const std::vector<NamedTensor>& tensors) {
-  ZipWriter zip(file);
+void write_npz(const Path& path, const std::vector<NamedTensor>& tensors) {
+  std::deque<std::string> headers;  // which libzip reads only at the end
+  ZipWriter zip(path);
   for (const NamedTensor& tensor : tensors)
-    zip.add(tensor.name + std::string(kNpySuffix), npy_header(tensor), tensor.bytes);
+    zip.add(tensor.name + std::string(kNpySuffix), headers.emplace_back(npy_header(tensor)), tensor.bytes);
   zip.finish();
 }
 

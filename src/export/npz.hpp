@@ -5,6 +5,6 @@
 namespace lockstep {
 
 TensorFile open_npz(const Path& path);
-void write_npz(File& file, const std::vector<NamedTensor>& tensors);
+void write_npz(const Path& path, const std::vector<NamedTensor>& tensors);
 
 }  // namespace lockstep

@@ -1,54 +1,55 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
-#include "export/input_file.hpp"
+#include "core/files.hpp"
+
+struct zip;
 
 namespace lockstep {
 
 struct ZipMember {
   std::string name;
-  bool deflated = false;
-  std::uint32_t checksum = 0;
+  Index number = 0;
   Bytes bytes = 0;
-  Bytes stored_bytes = 0;
-  Bytes header_offset = 0;
 };
 
-// Reads stored and deflated members, with or without the 64-bit extensions.
+using ZipArchive = std::unique_ptr<zip, void (*)(zip*)>;
+
+// Reads stored and deflated members.
 class ZipReader {
  public:
-  ZipReader(const Path& path, Index max_members);
+  ZipReader(Path path, Index max_members);
 
   const std::vector<ZipMember>& members() const { return members_; }
-  // Its first `maximum` bytes. If that is all of them they are held against its checksum.
-  std::string read(const ZipMember& member, Bytes maximum) const;
+  // Its first `max_bytes`. If that is all of them, they are checked against its CRC.
+  std::string read(const ZipMember& member, Bytes max_bytes) const;
 
  private:
-  std::pair<Bytes, Bytes> find_directory() const;
-  ZipMember parse_member(std::string_view& directory) const;
-  std::string inflate_member(const ZipMember& member, Bytes offset, Bytes wanted) const;
+  ZipMember describe_member(Index number) const;
   [[noreturn]] void refuse(const std::string& problem) const;
 
-  InputFile file_;
+  Path path_;
+  ZipArchive archive_;
   std::vector<ZipMember> members_;
 };
 
-// Stores members uncompressed and without times, so that equal contents make equal files. They stay below 2 GiB in all.
+// Stores members uncompressed and without times, so that equal contents make equal files.
 class ZipWriter {
  public:
-  explicit ZipWriter(File& file) : file_(file) {}
+  explicit ZipWriter(Path path);
 
-  // Its content is `head`, then `body`.
+  // Its content is `head`, then `body`. Both must last until finish().
   void add(const std::string& name, std::string_view head, std::string_view body);
   void finish();
 
  private:
-  File& file_;
-  Bytes offset_ = 0;
-  Index count_ = 0;
-  std::string directory_;
+  void check(bool succeeded) const;
+
+  Path path_;
+  ZipArchive archive_;
 };
 
 }  // namespace lockstep

@@ -207,45 +207,4 @@ struct ActionDistribution {
   }
 };
 
-// What keys the exploration noise of a batch.
-struct Exploration {
-  std::uint64_t seed = 0;
-  Index first_slot = 0;
-  Index step = 0;
-  DeviceSpan<const Index> further_steps = {};  // one number, for work that is recorded once for all steps
-
-  LOCKSTEP_HOST_DEVICE Index present_step() const { return further_steps.empty() ? step : step + further_steps[0]; }
-};
-
-// Samples actions, or takes the most likely ones.
-struct ChooseActions {
-  ActionDistribution distribution;
-  Exploration exploration;
-  DeviceSpan<float> actions;
-  DeviceSpan<float> log_probabilities;  // of the samples; may be empty
-  bool samples = false;
-
-  Extent extent() const { return {distribution.records.count, 1}; }
-  LOCKSTEP_HOST_DEVICE void operator()(Index row, Index /*column*/) const {
-    const DeviceSpan<float> action = actions.subspan(row * distribution.action_width, distribution.action_width);
-    if (!samples) return distribution.choose(row, nullptr, action);
-    Random random(exploration.seed, Purpose::kActions, exploration.first_slot + row, exploration.present_step());
-    distribution.choose(row, &random, action);
-    if (!log_probabilities.empty()) log_probabilities[row] = distribution.score(row, action).log_probability;
-  }
-};
-
-// From [-1, 1] to each column's bounds.
-struct ScaleActions {
-  DeviceSpan<float> actions;
-  DeviceSpan<const float> outputs;
-  DeviceSpan<const ActionRange> ranges;
-
-  Extent extent() const { return {outputs.size() / ranges.size(), ranges.size()}; }
-  LOCKSTEP_HOST_DEVICE void operator()(Index row, Index column) const {
-    const Index at = row * ranges.size() + column;
-    actions[at] = ranges[column].middle + ranges[column].half * outputs[at];
-  }
-};
-
 }  // namespace lockstep

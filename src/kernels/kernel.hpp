@@ -2,8 +2,10 @@
 
 #include <variant>
 
+#include "kernels/actions.hpp"
 #include "kernels/activation.hpp"
 #include "kernels/basic.hpp"
+#include "kernels/block.hpp"
 #include "kernels/critic_loss.hpp"
 #include "kernels/distribution.hpp"
 #include "kernels/im2col.hpp"
@@ -23,7 +25,7 @@ using Kernel =
                  BiasActivate<Identity>, BiasActivate<Tanh>, BiasActivate<Relu>, BiasActivate<Elu>,                //
                  ActivateBackward<Tanh>, ActivateBackward<Relu>, ActivateBackward<Elu>,                            //
                  MeasureRows, ScaleRows, MeasureRowGradients, NormBackward, LstmStep, LstmStepBackward,            //
-                 LoadObservations, LoadImages, LoadPlanes, ChooseActions, ScaleActions,                            //
+                 LoadObservations, LoadImages, LoadPlanes, ChooseActions, AddActionNoise, ChooseEpsilonGreedy,     //
                  StoreStep<std::byte>, StoreStep<float>, Im2Col, Col2Im,                                           //
                  EstimateAdvantages, ShuffleSteps, SumAdvantages, ChooseSamples, PpoLoss,                          //
                  CriticLoss, CriticValue, ActorLoss, DuelingValues, TdErrors, QLoss, LabelLoss,                    //

@@ -36,6 +36,10 @@ struct UpdateControl {
   Index applied = 0;
   double gradient_norm_sum = 0;
   double stat_mean_sums[kLossStatsWidth] = {};  // NOLINT(modernize-avoid-c-arrays): std::array is host-only
+
+  // Over the updates so far.
+  double mean(Index stat) const { return stat_mean_sums[stat] / static_cast<double>(measured); }
+  double mean_gradient_norm() const { return gradient_norm_sum / static_cast<double>(measured); }
 };
 
 struct MomentSettings {

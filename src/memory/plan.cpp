@@ -36,6 +36,8 @@ class RankPlanner {
   }
 
  private:
+  bool uses_cudnn() const { return needs_.gpu_paths && needs_.gpu_paths->uses_cudnn(); }
+
   void add(const std::string& name, bool on_device, Bytes bytes, Basis basis) {
     if (bytes <= 0) return;
     (on_device ? rank_.device_bytes : rank_.host_bytes) += bytes;
@@ -65,7 +67,7 @@ class RankPlanner {
     if (needs_.gemm_chunks > 0) add("oneDNN's generated code", false, placement_.onednn_code, Basis::kMeasured);
     const Bytes beyond = placement_.measured_host - (rank_.host_bytes - buffers);
     add("libraries beyond their reserves", false, beyond / kMiB * kMiB, Basis::kMeasured);
-    if (needs_.uses_cudnn) add("cuDNN", false, reserve::kCudnnOnHost, Basis::kReserve);
+    if (uses_cudnn()) add("cuDNN", false, reserve::kCudnnOnHost, Basis::kReserve);
     add_onednn_reserves();
     for (const OutsideMemory& item : needs_.layout.outside()) {
       if (role_.first_on_node || !item.once_a_node) add(item.name, false, item.bytes, Basis::kReserve);
@@ -112,10 +114,11 @@ class RankPlanner {
     add("cuBLAS workspace", true, needs_.gemm_workspace, Basis::kExact);
     add_library(kContextLibrary);
     add_library(kCublasLibrary);
-    if (needs_.uses_cudnn) add_library(kCudnnLibrary);
+    if (uses_cudnn()) add_library(kCudnnLibrary);
     if (rank_.joins_nccl) add_library(kNcclLibrary);
     add("library kernels", true, reserve::kLibraryKernels, Basis::kReserve);
-    if (needs_.uses_graphs) add("CUDA graphs", true, reserve::kGraphs, Basis::kReserve);
+    if (needs_.gpu_paths && needs_.gpu_paths->graphs == true)
+      add("CUDA graphs", true, reserve::kGraphs, Basis::kReserve);
   }
 
   RankPlan& rank_;
@@ -194,6 +197,7 @@ Plan make_plan(const Machine& machine, const MemoryRules& rules,
     plan.checkpoint_bytes = saturating_sum(plan.checkpoint_bytes, needs.layout.state_bytes(StateScope::kSharded));
     plan.replay_bytes = saturating_sum(plan.replay_bytes, needs.layout.state_bytes(StateScope::kReplay));
   }
+  plan.gpu_paths = needs_of(0).gpu_paths;
   plan.kept = kept;
   plan.run_folder_in_memory = rules.run_folder_in_memory && kept.count > 0;
   if (plan.run_folder_in_memory) {

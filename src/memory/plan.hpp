@@ -94,8 +94,7 @@ struct MemoryNeeds {
   Index gradient_floats = 0;
   // Of the networks on a GPU.
   Bytes gemm_workspace = 0;
-  bool uses_cudnn = false;
-  bool uses_graphs = false;
+  std::optional<GpuPaths> gpu_paths;
   // Of those on the CPU: the most pieces that oneDNN has of one product or convolution, and its copies of the filters.
   Index gemm_chunks = 0;
   Index convolution_chunks = 0;

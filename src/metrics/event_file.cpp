@@ -8,6 +8,7 @@
 #include <cmath>
 #include <utility>
 
+#include "core/protobuf.hpp"
 #include "distributed/group.hpp"
 
 namespace lockstep {
@@ -49,12 +50,13 @@ std::string event_record(Index step, EventField field, const std::string& conten
 
 }  // namespace
 
-void EventFile::add(const char* name, double value) {
-  if (!std::isfinite(value)) return;
-  summary_.message(kSummaryValue, ProtoMessage().bytes(kValueTag, name).real(kSimpleValue, static_cast<float>(value)));
-}
-
-void EventFile::end_step(Index step) {
+void EventFile::write(Index step, std::span<const Metric> metrics) {
+  ProtoMessage summary;
+  for (const Metric& metric : metrics) {
+    if (!std::isfinite(metric.value)) continue;
+    summary.message(kSummaryValue,
+                    ProtoMessage().bytes(kValueTag, metric.name).real(kSimpleValue, static_cast<float>(metric.value)));
+  }
   if (!file_) {
     // Files are read in the order of their names.
     file_.emplace(folder_ / fmt::format("events.out.tfevents.{:.6f}.{}", wall_time(), host_name()),
@@ -62,7 +64,7 @@ void EventFile::end_step(Index step) {
     const std::string start = ProtoMessage().integer(kSessionStatus, kSessionStart).encoded();
     file_->write(event_record(0, kFileVersion, "brain.Event:2") + event_record(first_step_, kSessionLog, start));
   }
-  file_->write(event_record(step, kSummary, std::exchange(summary_, {}).encoded()));
+  file_->write(event_record(step, kSummary, summary.encoded()));
 }
 
 }  // namespace lockstep

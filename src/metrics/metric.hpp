@@ -1,6 +1,9 @@
 #pragma once
 
 #include <array>
+#include <span>
+
+#include "core/types.hpp"
 
 namespace lockstep {
 
@@ -9,7 +12,17 @@ inline constexpr std::array kPhaseFields = {"collect_s", "learn_s", "evaluate_s"
 
 struct Metric {
   const char* name = "";
-  double value = 0;
+  double value = 0;  // NaN where there is none yet
+  bool is_count = false;
+
+  static Metric count(const char* name, Index value) { return {name, static_cast<double>(value), true}; }
+};
+
+// Where a run's reports go. If write() throws an Error, the job saves and ends with it.
+class MetricSink {
+ public:
+  virtual ~MetricSink() = default;
+  virtual void write(Index step, std::span<const Metric> metrics) = 0;
 };
 
 }  // namespace lockstep

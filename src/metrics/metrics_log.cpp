@@ -35,8 +35,7 @@ const Path& unshared(const Path& path) {
 
 }  // namespace
 
-MetricsLog::MetricsLog(const Path& path, Index step)
-    : file_(unshared(path), O_WRONLY | O_APPEND), events_(path.parent_path(), step) {
+MetricsLog::MetricsLog(const Path& path, Index step) : file_(unshared(path), O_WRONLY | O_APPEND) {
   std::ifstream stream(path);
   std::size_t kept = 0;
   std::size_t read = 0;
@@ -54,35 +53,17 @@ MetricsLog::MetricsLog(const Path& path, Index step)
   if (kept > size) file_.write("\n");  // an editor has dropped the last one
 }
 
-void MetricsLog::begin_line(Index step) {
-  step_ = step;
-  fmt::format_to(std::back_inserter(line_), "{{\"step\": {}", step);
-}
-
-void MetricsLog::add(const char* name, Index value) {
-  fmt::format_to(std::back_inserter(line_), ", \"{}\": {}", name, value);
-  events_.add(name, static_cast<double>(value));
-}
-
-void MetricsLog::add(const char* name, double value) {
-  events_.add(name, value);
-  fmt::format_to(std::back_inserter(line_), ", \"{}\": ", name);
-  if (std::isfinite(value)) {
-    fmt::format_to(std::back_inserter(line_), "{:.8g}", value);
-  } else {
-    line_ += "null";
+void MetricsLog::write(Index step, std::span<const Metric> metrics) {
+  std::string line = fmt::format("{{\"step\": {}", step);
+  for (const Metric& metric : metrics) {
+    line += fmt::format(", \"{}\": ", metric.name);
+    if (metric.is_count) {
+      line += std::to_string(static_cast<Index>(metric.value));
+    } else {
+      line += std::isfinite(metric.value) ? fmt::format("{:.8g}", metric.value) : "null";
+    }
   }
-}
-
-void MetricsLog::add(std::span<const Metric> metrics) {
-  for (const Metric& metric : metrics) add(metric.name, metric.value);
-}
-
-void MetricsLog::end_line() {
-  line_ += "}\n";
-  file_.write(line_);
-  line_.clear();
-  events_.end_step(step_);
+  file_.write(line + "}\n");
 }
 
 }  // namespace lockstep

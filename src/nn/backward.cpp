@@ -87,7 +87,7 @@ Backward::Backward(const MemoryScope& memory, const Network& network)
       filter_gradient_(memory.device<float>("activations/filter gradient", {max_filter_floats(network)})),
       layer_gradients_(declare_layer_gradients(memory, network.graph(), network.max_rows())) {}
 
-void Backward::start(Device& device) const {
+void Backward::zero_gradient(Device& device) const {
   device.launch(Fill{totals_, 0});
   device.launch(Fill{ones_, 1});
 }

@@ -21,7 +21,7 @@ class Backward {
     return layer_gradients_[layer].subspan(0, rows * network_.graph()[layer].size());
   }
 
-  void start(Device& device) const;
+  void zero_gradient(Device& device) const;
   // After the network's forward() and the loss, adds these rows' gradients.
   void add(Device& device, const Batch& batch) const;
   // In place of add(), leaves the gradient at the inputs that take one, and none for the parameters.

@@ -48,7 +48,9 @@ Network::LayerMemory Network::declare_layer(const MemoryScope& memory, Index lay
   return own;
 }
 
-Network::FrozenWeights::FrozenWeights(const Network& network, Device& device) : network_(network) {
+Network::FrozenWeights::FrozenWeights(const Network& network, Device& device)
+    : network_(network), is_nested_(network.frozen_) {
+  if (is_nested_) return;
   for (Index layer = 0; layer < network.graph_.size(); ++layer) {
     if (network.graph_[layer].has_spatial_kernel()) network.load_filters(device, layer, {});
     if (const DeviceSpan<float> transposed = network.layers_[layer].transposed; !transposed.empty()) {

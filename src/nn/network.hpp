@@ -42,17 +42,18 @@ struct Batch {
 // A static graph of layers over one flat parameter buffer.
 class Network {
  public:
-  // A promise that the parameters stay as they are, under which passes do not lay out the weights again. A pass with
-  // parameters of its own takes no part in it.
+  // While one lives the parameters must not change, and passes reuse the weights as it has laid them out. A pass with
+  // parameters of its own does not. They may be nested.
   class FrozenWeights {
    public:
     FrozenWeights(const Network& network, Device& device);
-    ~FrozenWeights() { network_.frozen_ = false; }
+    ~FrozenWeights() { network_.frozen_ = is_nested_; }
     FrozenWeights(const FrozenWeights&) = delete;
     FrozenWeights& operator=(const FrozenWeights&) = delete;
 
    private:
     const Network& network_;
+    bool is_nested_;
   };
 
   Network(const MemoryScope& memory, Graph graph, const std::vector<FreeParameter>& free_parameters,

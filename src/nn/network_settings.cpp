@@ -75,7 +75,7 @@ Path read_init_from(ConfigReader& config) {
 
 }  // namespace
 
-NetworkSettings read_network(ConfigReader& config, const Observed* observed, NetworkFamily family,
+NetworkSettings read_network(ConfigReader& config, const Observed* observed, NetworkKeys keys,
                              NetworkSettings defaults) {
   constexpr Index kWidest = 1 << 24;
   const Spaces* spaces = observed != nullptr ? &observed->spaces : nullptr;
@@ -86,7 +86,7 @@ NetworkSettings read_network(ConfigReader& config, const Observed* observed, Net
   };
   const bool planes = spaces != nullptr && std::ranges::any_of(spaces->observations, has_planes);
   const bool grids = planes || !settings.inputs.images.empty();
-  if (grids && family == NetworkFamily::kActorCritic) {
+  if (grids && keys.shared) {
     defaults.hidden = {planes ? 256 : 512};
     defaults.activation = Activation::kRelu;
   }
@@ -95,17 +95,21 @@ NetworkSettings read_network(ConfigReader& config, const Observed* observed, Net
   settings.activation = parse_activation(config.choice("network.activation", activation_name(defaults.activation),
                                                        {activation_names().begin() + 1, activation_names().end()}));
   settings.layer_norm = read_layer_norm(config, defaults.layer_norm);
-  if (family == NetworkFamily::kQCritic) {
+  if (keys.critic_hidden) {
     settings.critic_hidden =
         read_layers(config, "network.critic_hidden",
                     defaults.critic_hidden.empty() ? settings.hidden : defaults.critic_hidden, kWidest);
-    config.inapplicable("network.lstm",
-                        "does not apply to her or d4pg, which learn from single transitions; remove it");
   } else {
-    settings.lstm = read_layers(config, "network.lstm", defaults.lstm, kWidest);
-    config.inapplicable("network.critic_hidden", "applies to her and d4pg; remove it");
+    config.inapplicable("network.critic_hidden",
+                        "applies to algorithms with a Q critic, such as her and d4pg; remove it");
   }
-  if (family == NetworkFamily::kActorCritic) {
+  if (keys.lstm) {
+    settings.lstm = read_layers(config, "network.lstm", defaults.lstm, kWidest);
+  } else {
+    config.inapplicable("network.lstm",
+                        "does not apply to an algorithm that learns from single transitions; remove it");
+  }
+  if (keys.shared) {
     settings.shared = config.flag("network.shared", grids);
   } else {
     config.inapplicable("network.shared", "applies to ppo and a2c; remove it");
@@ -122,6 +126,7 @@ NetworkSettings read_network(ConfigReader& config, const Observed* observed, Net
       }
     }
   }
+  config.fix_on_resume("network");
   settings.init_from = read_init_from(config);
   return settings;
 }

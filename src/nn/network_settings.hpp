@@ -26,15 +26,15 @@ struct NetworkSettings {
   NetworkInputs inputs = {};
 };
 
-// What an algorithm's networks are like, which decides the keys that apply.
-enum class NetworkFamily {
-  kActorCritic,  // a policy and a state value
-  kQCritic,      // a policy, and a critic that also reads the action
-  kQValues,      // a value for each action
+// Which keys apply to an algorithm, beside those that all have.
+struct NetworkKeys {
+  bool critic_hidden = false;  // it has a critic that also reads the action
+  bool lstm = false;
+  bool shared = false;  // its policy and state value may have one trunk
 };
 
 // `observed` is null when the environment is unknown, which is an error already.
-NetworkSettings read_network(ConfigReader& config, const Observed* observed, NetworkFamily family,
+NetworkSettings read_network(ConfigReader& config, const Observed* observed, NetworkKeys keys,
                              NetworkSettings defaults);
 
 }  // namespace lockstep

@@ -14,6 +14,7 @@ struct OptimizerSettings {
   float max_grad_norm = 0;  // 0 for no clipping
   float max_kl = 0;         // 0 for no early stop
   OptimizerMethod method = OptimizerMethod::kAdam;
+  float learning_rate = 0;  // for a learner without a schedule
 };
 
 // The last stage of an update: average, clip, and step, or skip when the reduced gradient says so.
@@ -21,6 +22,7 @@ class Optimizer {
  public:
   Optimizer(const MemoryScope& memory, const Network& network, const OptimizerSettings& settings);
 
+  const OptimizerSettings& settings() const { return settings_; }
   DeviceSpan<const UpdateControl> control() const { return control_; }
 
   // Starts a run of updates.

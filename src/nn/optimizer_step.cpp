@@ -3,36 +3,43 @@
 namespace lockstep {
 
 void OptimizerStep::queue(Device& device) const {
-  for (const auto& [optimizer, reduced] : parts_) optimizer->decide(device, *reduced);
-  if (parts_.size() > 1) device.launch(PropagateHalt{parts_[0].optimizer->control_, parts_[1].optimizer->control_});
-  for (const auto& [optimizer, reduced] : parts_) optimizer->step(device, *reduced);
+  for (const TrainState* state : networks_) state->optimizer.decide(device, state->backward);
+  // The first gathers any halt from the others, and then passes it on.
+  const DeviceSpan<UpdateControl> first = networks_.front()->optimizer.control_;
+  for (std::size_t i = 1; i < networks_.size(); ++i)
+    device.launch(PropagateHalt{first, networks_[i]->optimizer.control_});
+  for (std::size_t i = 1; i + 1 < networks_.size(); ++i)
+    device.launch(PropagateHalt{first, networks_[i]->optimizer.control_});
+  for (const TrainState* state : networks_) state->optimizer.step(device, state->backward);
 }
 
 void OptimizerStep::fill_state(Device& device, float value) const {
-  for (const auto& [own, reduced] : parts_) {
-    for (const DeviceSpan<float> state : {own->parameters_, own->first_moment_, own->second_moment_, reduced->totals()})
-      device.launch(Fill{state, value});
-    device.launch(Fill{own->bias_corrections_.as<float>(), 0});
+  for (const TrainState* state : networks_) {
+    const Optimizer& own = state->optimizer;
+    for (const DeviceSpan<float> array :
+         {own.parameters_, own.first_moment_, own.second_moment_, state->backward.totals()})
+      device.launch(Fill{array, value});
+    device.launch(Fill{own.bias_corrections_.as<float>(), 0});
   }
 }
 
-void OptimizerStep::record(Device& device, GraphCapturer& capturer) {
+void OptimizerStep::capture(Device& device, GraphCapturer& capturer) {
   if (!capturer.is_enabled()) return;
   GraphCapturer::Trial trial{"the optimiser's step", [&] { queue(device); }, {}};
-  for (const Part& part : parts_) {
-    const Optimizer& own = *part.optimizer;
+  for (const TrainState* state : networks_) {
+    const Optimizer& own = state->optimizer;
     trial.results.insert(trial.results.end(), {own.parameters_.as<std::byte>(), own.first_moment_.as<std::byte>(),
                                                own.second_moment_.as<std::byte>(),
                                                own.bias_corrections_.as<std::byte>(), own.control_.as<std::byte>()});
   }
   trial.prepare = [&] {
     fill_state(device, 0.5F);
-    for (const Part& part : parts_) {
-      device.launch(Fill{part.reduced->loss_stats().subspan(kKlStat, 1), 0});
-      part.optimizer->begin(device, {.learning_rate = 0.1F});
+    for (TrainState* state : networks_) {
+      device.launch(Fill{state->backward.loss_stats().subspan(kKlStat, 1), 0});
+      state->optimizer.begin(device, {.learning_rate = 0.1F});
     }
   };
-  capturer.warm_up(device, captured_, trial);
+  capturer.warm_up(device, graph_, trial);
   fill_state(device, 0);
 }
 

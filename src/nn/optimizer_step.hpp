@@ -3,32 +3,28 @@
 #include <vector>
 
 #include "device/captured_graph.hpp"
-#include "nn/optimizer.hpp"
+#include "nn/train_state.hpp"
 
 namespace lockstep {
 
-// The last stage of an update, for one network or for two of which neither steps if one cannot.
+// Steps the optimisers of some networks together. If one's gradient is not finite, none of them steps.
 class OptimizerStep {
  public:
-  struct Part {
-    Optimizer* optimizer;
-    const Backward* reduced;
-  };
+  explicit OptimizerStep(std::vector<TrainState*> networks) : networks_(std::move(networks)) {}
 
-  explicit OptimizerStep(std::vector<Part> parts) : parts_(std::move(parts)) {}
-
-  // Takes real steps to check the recording, so it comes before there is any state, and leaves zeros.
-  void record(Device& device, GraphCapturer& capturer);
+  const std::vector<TrainState*>& networks() const { return networks_; }
+  // Takes real steps to check the graph, so it comes before there is any state, and leaves zeros.
+  void capture(Device& device, GraphCapturer& capturer);
   void run(Device& device) const {
-    captured_.run(device, [&] { queue(device); });
+    graph_.run(device, [&] { queue(device); });
   }
 
  private:
   void queue(Device& device) const;
   void fill_state(Device& device, float value) const;
 
-  std::vector<Part> parts_;
-  CapturedGraph captured_;
+  std::vector<TrainState*> networks_;
+  CapturedGraph graph_;
 };
 
 }  // namespace lockstep

@@ -1,21 +1,19 @@
 #pragma once
 
+#include "nn/action_head.hpp"
 #include "nn/observation_loader.hpp"
 
 namespace lockstep {
 
-// What a policy is to work out for some records. Whatever is empty is left out.
-struct Acting {
+// Where a policy writes what it computes for some records. Whatever is empty is left out.
+struct PolicyOutputs {
   DeviceSpan<float> actions = {};
-  // With these the actions are samples to learn from, which scale_samples() turns into the environment's.
-  DeviceSpan<float> log_probabilities = {};
-  std::optional<Exploration> exploration = {};  // without it the actions are the most likely ones
+  DeviceSpan<float> head_outputs = {};
   DeviceSpan<float> values = {};
-  // A recurrent policy's, a row for each record. They move on by a step if actions are asked for.
-  DeviceSpan<float> states = {};
+  DeviceSpan<float> next_states = {};  // may be the states that it read
 };
 
-// From raw observation records to actions and values. Batches beyond the network's room are taken in pieces.
+// From raw observation records to actions and values. A batch larger than the network's limit is taken in chunks.
 class Policy {
  public:
   Policy(const MemoryScope& memory, PolicyDescription description, WorkspaceLimits limits);
@@ -23,42 +21,32 @@ class Policy {
   Policy& operator=(const Policy&) = delete;
 
   const PolicyDescription& description() const { return description_; }
+  const ActionHead& head() const { return *head_; }
   const Network& network() const { return network_; }
   ObservationLoader& loader() { return loader_; }
-  // Of each column of an action, once published. Empty if actions are not scaled.
-  std::span<const ActionRange> ranges() const { return host_ranges_; }
-  DeviceSpan<const ActionRange> device_ranges() const { return ranges_; }
-  void scale_samples(std::span<float> action_rows) const;
+  // Of each column of an action. Empty if actions are not scaled.
+  DeviceSpan<const ActionRange> ranges() const { return ranges_.device; }
 
-  // Gives the device the head layout and the normaliser. Call it before the first use and when the moments change.
+  // Call it before the first use and when the normaliser changes.
   void sync_to_device(Device& device);
 
-  void act(Device& device, DeviceSpan<const std::byte> records, const Acting& wanted) const;
-
-  // For learning: runs the whole network on the chosen records, which make sequences of these lengths if it is
-  // recurrent.
-  ActionDistribution forward(Device& device, DeviceSpan<const std::byte> records, DeviceSpan<const Index> chosen,
-                             std::span<const std::int32_t> lengths = {}) const;
-  // The log deviations' part of the parameters or of their gradient; empty if there are none.
-  DeviceSpan<float> log_std_in(DeviceSpan<float> flat) const;
+  // `states` has a row for each record, and is empty for a policy without LSTMs.
+  void act(Device& device, DeviceSpan<const std::byte> records, DeviceSpan<const float> states,
+           const PolicyOutputs& outputs, ActMode mode = ActMode::kGreedy, const Exploration& exploration = {}) const;
+  // From the policy's units, in which -1 and 1 may stand for an action's bounds, to the environment's.
+  void scale_actions(std::span<float> action_rows) const;
 
  private:
-  void lay_out_heads();
-  ActionDistribution distribution(const Records& records) const;
-  void choose(Device& device, const Records& chunk, Index first, const Acting& wanted) const;
+  void forward(Device& device, Index rows, const PolicyOutputs& outputs, ActMode mode) const;
 
   PolicyDescription description_;
   Bytes record_bytes_;
   Index action_width_;
   Index state_width_;
+  std::unique_ptr<ActionHead> head_;
   Network network_;
   ObservationLoader loader_;
-  std::span<HeadLayout> host_heads_;
-  DeviceSpan<HeadLayout> heads_;
-  std::span<std::uint8_t> host_uses_;
-  DeviceSpan<std::uint8_t> uses_;
-  std::span<ActionRange> host_ranges_;
-  DeviceSpan<ActionRange> ranges_;
+  Staged<ActionRange> ranges_;
 };
 
 }  // namespace lockstep

@@ -36,6 +36,13 @@ inline bool is_planes(const ObservationEntry& entry) { return !entry.plane_class
 // An amount is shown as log(1 + x), a plane of few classes one-hot, and one of many as the binary digits of its class.
 std::vector<PlaneChannel> channels_of(const ObservationEntry& planes);
 
+// What a policy's action layer gives.
+enum class HeadKind {
+  kDistribution,   // logits and means
+  kDeterministic,  // the actions themselves, with -1 and 1 standing for their bounds
+  kQValues,        // Q values or, beside a value layer, advantages
+};
+
 // Everything about a policy but its numbers. Acting, evaluation and checkpoints read this, and not the algorithm.
 struct PolicyDescription {
   Spaces spaces;
@@ -48,9 +55,8 @@ struct PolicyDescription {
   Graph graph;
   Index action_layer = -1;  // logits, advantages or means, head after head
   Index value_layer = -1;   // -1 for none
-  // The action layer gives the actions themselves, with -1 and 1 standing for their bounds.
-  bool deterministic = false;
-  bool scale_actions = false;  // likewise for a Gaussian policy's samples
+  HeadKind head_kind = HeadKind::kDistribution;
+  bool scale_actions = false;  // whether -1 and 1 stand for the bounds in a Gaussian policy's samples too
   float initial_log_std = 0;
 
   // With no layers but the inputs. Labels are always unseen.
@@ -64,9 +70,10 @@ struct PolicyDescription {
   Index vector_width() const;
   Index vector_input() const;  // -1 for none
   Index action_outputs() const;
-  bool is_gaussian() const { return !deterministic && spaces.continuous_width() > 0; }
+  bool is_deterministic() const { return head_kind == HeadKind::kDeterministic; }
+  bool is_gaussian() const { return head_kind == HeadKind::kDistribution && spaces.continuous_width() > 0; }
   // Whether the network's continuous actions pass through action_range() on their way to the environment.
-  bool maps_actions() const { return deterministic || (scale_actions && is_gaussian()); }
+  bool maps_actions() const { return is_deterministic() || (scale_actions && is_gaussian()); }
   ActionRange action_range(const ActionSpec& head, Index column) const;
 
   std::string to_json() const;

@@ -19,6 +19,17 @@ constexpr Index kMaxSavedLayers = 4096;
 constexpr std::array<std::string_view, 7> kKindNames = {"input", "dense",      "convolution", "join",
                                                         "stack", "layer_norm", "lstm"};
 
+constexpr std::array<std::string_view, 3> kHeadNames = {"distribution", "deterministic", "q_values"};
+
+// Earlier releases wrote only `deterministic`. Their Q values read as logits, whose best action is the same.
+HeadKind read_head_kind(const Json& json) {
+  if (json.at("deterministic").get<bool>()) return HeadKind::kDeterministic;
+  const std::string name = json.value("head", "distribution");
+  const auto* kind = std::ranges::find(kHeadNames, name);
+  if (kind == kHeadNames.end()) bad_input("this release has no {} head", printable(name));
+  return static_cast<HeadKind>(kind - kHeadNames.begin());
+}
+
 // JSON has no infinity; an open bound is written as null.
 std::vector<float> read_bounds(const Json& values, float open) {
   std::vector<float> bounds;
@@ -119,9 +130,12 @@ std::map<std::string, ImageInput> read_images(const Json& json, const Spaces& sp
 void check_outputs(const PolicyDescription& description) {
   const LayerSpec& actions = description.graph[description.action_layer];
   if (actions.size() != description.action_outputs() || actions.positions() != 1 ||
-      (description.deterministic && description.spaces.continuous_width() != actions.size())) {
+      (description.is_deterministic() && description.spaces.continuous_width() != actions.size())) {
     bad_input("the policy's action layer does not match its actions");
   }
+  const Spaces& spaces = description.spaces;
+  if (description.head_kind == HeadKind::kQValues && (spaces.actions.size() != 1 || spaces.continuous_width() > 0))
+    bad_input("the policy has Q values, and not one discrete action");
   if (description.value_layer >= 0 && description.graph[description.value_layer].size() != 1)
     bad_input("the policy's value layer does not give one number");
 }
@@ -166,7 +180,8 @@ std::string PolicyDescription::to_json() const {
   for (const LayerSpec& layer : graph.layers()) json["layers"].push_back(write_layer(graph, layer));
   json["action_layer"] = graph[action_layer].name;
   json["value_layer"] = value_layer < 0 ? OrderedJson() : OrderedJson(graph[value_layer].name);
-  json["deterministic"] = deterministic;
+  json["head"] = kHeadNames.at(static_cast<std::size_t>(head_kind));
+  json["deterministic"] = is_deterministic();
   json["scale_actions"] = scale_actions;
   json["initial_log_std"] = initial_log_std;
   return json.dump(1);
@@ -179,7 +194,7 @@ PolicyDescription PolicyDescription::from_json(const std::string& text) try {
   description.normalize_observations = json.at("normalize_observations");
   description.observation_clip = json.at("observation_clip");
   description.min_variance = json.at("least_variance");
-  description.deterministic = json.at("deterministic");
+  description.head_kind = read_head_kind(json);
   description.scale_actions = json.value("scale_actions", false);
   description.initial_log_std = json.at("initial_log_std");
   Graph& graph = description.graph;

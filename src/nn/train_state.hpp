@@ -1,22 +1,29 @@
 #pragma once
 
+#include <string>
+
 #include "nn/optimizer.hpp"
 
 namespace lockstep {
 
-// What off-policy learning keeps for a network: its gradient, its optimiser and its target.
+// What training keeps for one network: its gradient, its optimiser and, if it has one, its target network.
 struct TrainState {
-  TrainState(const MemoryScope& memory, const Network& trained, const OptimizerSettings& settings)
-      : network(trained),
+  // `prefix` is that of the network's arrays in a checkpoint: "" for the policy's, or such as "critic/".
+  TrainState(const MemoryScope& memory, std::string array_prefix, const Network& trained,
+             const OptimizerSettings& settings, bool has_target)
+      : prefix(std::move(array_prefix)),
+        network(trained),
         backward(memory, trained),
-        optimizer(memory, trained, settings),
-        target(trained.layout().declare_saved(memory, "target")) {}
+        optimizer(memory, trained, settings) {
+    if (has_target) target = trained.layout().declare_saved(memory, "target");
+  }
 
   // A rate of 1 makes the target a copy.
   void update_target(Device& device, double rate) const {
-    device.launch(PolyakUpdate{target, network.parameters(), static_cast<float>(rate)});
+    if (!target.empty()) device.launch(PolyakUpdate{target, network.parameters(), static_cast<float>(rate)});
   }
 
+  std::string prefix;
   const Network& network;
   Backward backward;
   Optimizer optimizer;

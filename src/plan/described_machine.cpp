@@ -38,7 +38,7 @@ std::vector<GpuInfo> parse_cards(const std::string& text) {
 }
 
 std::vector<GpuInfo> own_cards(const Settings& settings) {
-  return settings.device_kind == DeviceKind::kCpu ? std::vector<GpuInfo>() : survey_usable_gpus().cards;
+  return settings.device.kind == DeviceKind::kCpu ? std::vector<GpuInfo>() : survey_usable_gpus().cards;
 }
 
 // As under --ranks, which pins nothing. A described node is taken to have this machine's cores, or enough.
@@ -53,8 +53,8 @@ Index threads_of_each(Index ranks, std::optional<Index> asked, bool is_this_mach
 Machine describe_machine(const MachineDescription& description, const Settings& settings) {
   const bool is_this_machine = !description.nodes && !description.gpus;
   std::vector<GpuInfo> cards = is_this_machine ? own_cards(settings) : parse_cards(description.gpus.value_or("0"));
-  if (settings.device_kind == DeviceKind::kCpu) cards.clear();
-  if (settings.device_kind == DeviceKind::kCuda && cards.empty()) {
+  if (settings.device.kind == DeviceKind::kCpu) cards.clear();
+  if (settings.device.kind == DeviceKind::kCuda && cards.empty()) {
     bad_input("device.kind is cuda and there is no GPU to plan for; describe each node's, as in --gpus 2x24GiB");
   }
   const Index nodes = description.nodes.value_or(1);
@@ -66,8 +66,8 @@ Machine describe_machine(const MachineDescription& description, const Settings& 
 
   const HostLimit limit = is_this_machine ? tightest(host_limits(ResidentMeter().read().anonymous))
                                           : HostLimit{kLargestSize, "not checked; give memory.host_limit"};
-  const Index threads = threads_of_each(divide_up(ranks, nodes), settings.threads, is_this_machine);
-  const Index network_threads = threads_of_each(divide_up(ranks, nodes), settings.network_threads, is_this_machine);
+  const Index threads = threads_of_each(divide_up(ranks, nodes), settings.actors.threads, is_this_machine);
+  const Index network_threads = threads_of_each(divide_up(ranks, nodes), settings.device.threads, is_this_machine);
   Machine machine;
   for (Index node = 0; node < nodes; ++node) {
     for (Index local_rank = 0; local_rank < share_of(ranks, node, nodes).count; ++local_rank) {
@@ -76,7 +76,7 @@ Machine describe_machine(const MachineDescription& description, const Settings& 
       placement.network_threads = network_threads;
       placement.onednn_code = measure_onednn_code();
       placement.at_load = resident_at_load();
-      placement.libraries.context.estimate = settings.gpu_context_bytes;
+      placement.libraries.context.estimate = settings.device.context_bytes;
       if (!cards.empty()) placement.gpu = cards[local_rank % std::ssize(cards)];
     }
   }

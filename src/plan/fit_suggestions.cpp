@@ -4,18 +4,17 @@
 
 #include <algorithm>
 
-#include "plan/planner.hpp"
-#include "train/resume.hpp"
-
 namespace lockstep {
 namespace {
 
 using Overrides = std::vector<std::string>;
 using Shrink = Overrides (*)(const Settings&, Index ranks);
 
-constexpr Index kMinUsefulRows = 32;  // a job that fits only in smaller micro-batches is no remedy
+constexpr Index kMinUsefulRows = 32;  // a job that fits only in smaller micro-batches is not suggested
 
-Overrides smaller_algorithm(const Settings& settings, Index /*ranks*/) { return settings.algorithm->smaller(); }
+Overrides smaller_algorithm(const Settings& settings, Index /*ranks*/) {
+  return settings.algorithm->halving_overrides();
+}
 
 Overrides fewer_slots(const Settings& settings, Index ranks) {
   if (settings.slots == ranks) return {};
@@ -40,7 +39,8 @@ Overrides everything_smaller(const Settings& settings, Index ranks) {
 
 class Search {
  public:
-  Search(const Settings& settings, Machine machine) : settings_(settings), machine_(std::move(machine)) {
+  Search(const Planner& planner, const Settings& settings, Machine machine)
+      : planner_(planner), settings_(settings), machine_(std::move(machine)) {
     // What is free on a node will be a little different when the user tries again.
     for (RankPlacement& placement : machine_.placements) {
       if (placement.host_limit.bytes < kLargestSize)
@@ -61,16 +61,19 @@ class Search {
         overrides.push_back(change);
       }
       const Settings smaller = read(overrides);
-      if (fits(smaller, machine_)) return suggestions_.overrides.push_back(overrides);
+      if (fits(smaller, machine_)) {
+        suggestions_.overrides.push_back(overrides);
+        return;
+      }
       step = allowed(shrink(smaller, machine_.ranks()));
     }
   }
 
   void try_fewer_ranks() {
     const std::vector<Index> local_ranks = machine_.local_ranks();
-    for (Index maximum = std::ranges::max(local_ranks); maximum > 0 && suggestions_.ranks == 0;
-         maximum -= 1 + maximum / 128) {
-      const Machine smaller = machine_.with_ranks_per_node(maximum);
+    for (Index per_node = std::ranges::max(local_ranks); per_node > 0 && suggestions_.ranks == 0;
+         per_node -= 1 + per_node / 128) {
+      const Machine smaller = machine_.with_ranks_per_node(per_node);
       if (fits(settings_, smaller)) suggestions_.ranks = smaller.ranks();
     }
   }
@@ -81,24 +84,25 @@ class Search {
  private:
   Overrides allowed(Overrides overrides) const {
     std::erase_if(overrides, [&](const std::string& change) {
-      return settings_.resumes && is_fixed_on_resume(change.substr(0, change.find('=')), settings_);
+      return settings_.resumes && settings_.is_fixed_on_resume(change.substr(0, change.find('=')));
     });
     return overrides;
   }
 
   Settings read(const Overrides& overrides) const {
-    Settings changed = Settings::read(settings_.document.with(overrides));
+    Settings changed = Settings::read(settings_.document.with(overrides), settings_.env_context);
     changed.memory.run_folder_in_memory = settings_.memory.run_folder_in_memory;
     return changed;
   }
 
-  static bool fits(const Settings& settings, const Machine& machine) {
+  bool fits(const Settings& settings, const Machine& machine) const {
     const Index rows = settings.micro_batch_rows.value_or(kMinUsefulRows);
-    return plan_with_limits(settings, settings.device_kind == DeviceKind::kCpu ? machine.without_gpus() : machine,
-                            {rows})
+    return planner_
+        .with_limits(settings, settings.device.kind == DeviceKind::kCpu ? machine.without_gpus() : machine, {rows})
         .fits();
   }
 
+  const Planner& planner_;
   const Settings& settings_;
   Machine machine_;
   FitSuggestions suggestions_;
@@ -106,8 +110,8 @@ class Search {
 
 }  // namespace
 
-FitSuggestions find_fit_suggestions(const Settings& settings, const Plan& refused) {
-  Search search(settings, refused.machine);
+FitSuggestions find_fit_suggestions(const Planner& planner, const Settings& settings, const Plan& refused) {
+  Search search(planner, settings, refused.machine);
   // First what leaves the algorithm as it is.
   Overrides freed;
   if (!settings.memory.fractions.values.empty()) freed.emplace_back("device.memory_fraction=auto");

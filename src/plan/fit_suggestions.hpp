@@ -1,10 +1,9 @@
 #pragma once
 
-#include "plan/plan_report.hpp"
-#include "runtime/settings.hpp"
+#include "plan/planner.hpp"
 
 namespace lockstep {
 
-FitSuggestions find_fit_suggestions(const Settings& settings, const Plan& refused);
+FitSuggestions find_fit_suggestions(const Planner& planner, const Settings& settings, const Plan& refused);
 
 }  // namespace lockstep

@@ -7,8 +7,7 @@
 
 #include "device/cpu/convolutions.hpp"
 #include "device/cpu/gemm.hpp"
-#include "runtime/path_choice.hpp"
-#include "train/components.hpp"
+#include "device/gpu.hpp"
 
 namespace lockstep {
 namespace {
@@ -42,11 +41,11 @@ Index cached_rows(const Graph& graph, Index whole) {
 }
 
 KeptCheckpoints kept_checkpoints(const Settings& settings) {
-  const Index every = settings.checkpoint_every_steps;
+  const Index every = settings.checkpoint.every_steps;
   const Index evaluations = settings.eval.enabled() ? settings.total_steps / settings.eval.every_steps : 0;
   const Index saves = (every > 0 ? settings.total_steps / every : 0) + evaluations + 1;
-  const Index maximum = settings.checkpoints_kept + (settings.eval.enabled() ? 2 : 1);
-  const Index count = settings.checkpoint_every_seconds ? maximum : std::min(saves, maximum);
+  const Index maximum = settings.checkpoint.keep + (settings.eval.enabled() ? 2 : 1);
+  const Index count = settings.checkpoint.every_seconds ? maximum : std::min(saves, maximum);
   const ReplaySaving saving = settings.algorithm->replay_saving();
   if (saving == ReplaySaving::kNone) return {count, 0};
   // The newest is whole before the one before it goes.
@@ -55,7 +54,7 @@ KeptCheckpoints kept_checkpoints(const Settings& settings) {
 
 }  // namespace
 
-// Enough to unfold every patch of the largest convolution, which is what the hungriest of cuDNN's usual algorithms do,
+// Enough to unfold every patch of the largest convolution, which is what the largest of cuDNN's usual algorithms needs,
 // or to hold an LSTM's gates twice beside its inputs and weights.
 Bytes estimate_workspace(const Graph& graph, Index rows) {
   double maximum = WorkspaceLimits::kMinWorkspace;
@@ -76,8 +75,7 @@ Bytes estimate_workspace(const Graph& graph, Index rows) {
 
 void add_gpu_needs(MemoryNeeds& needs, const GpuPaths& paths) {
   needs.gemm_workspace = Gpu::kGemmWorkspace;
-  needs.uses_cudnn = paths.uses_cudnn();
-  needs.uses_graphs = paths.graphs == true;
+  needs.gpu_paths = paths;
 }
 
 void add_cpu_needs(MemoryNeeds& needs, const Network& network) {
@@ -107,28 +105,16 @@ void add_cpu_needs(MemoryNeeds& needs, const Network& network) {
   }
 }
 
-Plan plan_with_limits(const Settings& settings, const Machine& machine, WorkspaceLimits limits) {
+Plan Planner::with_limits(const Settings& settings, const Machine& machine, WorkspaceLimits limits) const {
   const NetworkSettings& network = settings.algorithm->network();
   if (!machine.uses_gpus() || (network.filters.empty() && network.lstm.empty())) limits.convolution_workspace = 0;
-  std::optional<GpuPaths> paths;
   // Ranks differ only in their slot count and in being the first.
   std::map<std::pair<Index, bool>, MemoryNeeds> known_needs;
   const auto needs_of = [&](Index rank) -> const MemoryNeeds& {
-    const auto [known, fresh] =
+    const auto [known, is_new] =
         known_needs.try_emplace({share_of(settings.slots, rank, machine.ranks()).count, rank == 0});
-    MemoryNeeds& needs = known->second;
-    if (fresh) {
-      const Components parts(MemoryScope(needs.layout), settings, {rank, machine.ranks(), limits, machine.uses_gpus()});
-      needs.gradient_floats = parts.learner->gradient_floats();
-      if (machine.uses_gpus()) {
-        paths = paths_to_try(settings.gpu_paths, parts.graphs(), machine);
-        add_gpu_needs(needs, *paths);
-        if (parts.policy_on_host) add_cpu_needs(needs, parts.policy_on_host->network());
-      } else {
-        for (const Network* own : parts.networks()) add_cpu_needs(needs, *own);
-      }
-    }
-    return needs;
+    if (is_new) known->second = declare_rank_(settings, machine, {rank, machine.ranks(), limits, machine.uses_gpus()});
+    return known->second;
   };
   Plan plan;
   try {
@@ -143,19 +129,18 @@ Plan plan_with_limits(const Settings& settings, const Machine& machine, Workspac
   plan.convolution_workspace = limits.convolution_workspace;
   plan.lstm_workspace = limits.lstm.workspace;
   plan.lstm_reserve = limits.lstm.reserve;
-  plan.gpu_paths = paths;
   return plan;
 }
 
-bool may_use_onednn(const Settings& settings, const Machine& machine) {
-  const Plan plan = plan_with_limits(settings, machine, {settings.micro_batch_rows.value_or(kMaxUsefulRowsOnCpu)});
+bool Planner::may_use_onednn(const Settings& settings, const Machine& machine) const {
+  const Plan plan = with_limits(settings, machine, {settings.micro_batch_rows.value_or(kMaxUsefulRowsOnCpu)});
   return plan.uses_onednn || !plan.fits();
 }
 
-Plan plan_training(const Settings& settings, const Machine& machine, WorkspaceLimits earlier) {
-  const auto with = [&](Index rows) { return plan_with_limits(settings, machine, {rows}); };
-  Plan minimum = with(settings.micro_batch_rows.value_or(1));
-  if (!minimum.fits()) return minimum;
+Plan Planner::fit(const Settings& settings, const Machine& machine, WorkspaceLimits earlier) const {
+  const auto with = [&](Index rows) { return with_limits(settings, machine, {rows}); };
+  Plan smallest = with(settings.micro_batch_rows.value_or(1));
+  if (!smallest.fits()) return smallest;
 
   const Graph graph = graph_of(settings);
   const Index whole = minibatch_rows(settings, machine);
@@ -166,7 +151,7 @@ Plan plan_training(const Settings& settings, const Machine& machine, WorkspaceLi
                         ? std::clamp(earlier.convolution_workspace, WorkspaceLimits::kMinWorkspace, kMaxWorkspace)
                         : estimate_workspace(graph, too_many);
   for (; workspace >= WorkspaceLimits::kMinWorkspace; workspace /= 2) {
-    Plan plan = plan_with_limits(settings, machine, {too_many, workspace});
+    Plan plan = with_limits(settings, machine, {too_many, workspace});
     plan.has_usual_rows = too_many == usual && !settings.micro_batch_rows;
     if (plan.fits()) return plan;
   }
@@ -177,7 +162,7 @@ Plan plan_training(const Settings& settings, const Machine& machine, WorkspaceLi
     const Index middle = (fitting + too_many) / 2;
     (with(middle).fits() ? fitting : too_many) = middle;
   }
-  return with(divide_up(whole, divide_up(whole, fitting)));  // as many pieces, of even size
+  return with(divide_up(whole, divide_up(whole, fitting)));  // as many micro-batches, of even size
 }
 
 }  // namespace lockstep

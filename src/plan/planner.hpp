@@ -5,16 +5,33 @@
 
 namespace lockstep {
 
-// The plan with the most room that fits or, if none does, with the least: first cuDNN's workspace shrinks, then
-// minibatches are split. A resumed run gives the room it had before (zeros where it had no limit or no use), and keeps
-// that if it still fits, because the room shows in the rounding.
-Plan plan_training(const Settings& settings, const Machine& machine, WorkspaceLimits earlier = {0, 0});
+// A rank's part of the job.
+struct RankShard {
+  Index rank = 0;
+  Index ranks = 1;
+  WorkspaceLimits limits;
+  bool on_gpu = false;
+};
 
-// The plan for at most this much room.
-Plan plan_with_limits(const Settings& settings, const Machine& machine, WorkspaceLimits limits);
+// Fits a job to a machine.
+class Planner {
+ public:
+  // Constructs a rank's components without memory, to learn what they need.
+  using DeclareRank = MemoryNeeds (*)(const Settings&, const Machine&, const RankShard&);
 
-// Whether the job, or a smaller one that a refusal suggests, might run oneDNN's matrix products.
-bool may_use_onednn(const Settings& settings, const Machine& machine);
+  explicit constexpr Planner(DeclareRank declare_rank) : declare_rank_(declare_rank) {}
+
+  // The plan with the largest limits that fits or, if none does, with the smallest: first cuDNN's workspace shrinks,
+  // then minibatches are split. A resumed run gives the limits it had before (zeros where it had none), and keeps them
+  // if they still fit, because they show in the rounding.
+  Plan fit(const Settings& settings, const Machine& machine, WorkspaceLimits earlier = {0, 0}) const;
+  Plan with_limits(const Settings& settings, const Machine& machine, WorkspaceLimits limits) const;
+  // Whether the job, or a smaller one that a refusal suggests, might run oneDNN's matrix products.
+  bool may_use_onednn(const Settings& settings, const Machine& machine) const;
+
+ private:
+  DeclareRank declare_rank_;
+};
 
 inline WorkspaceLimits limits_of(const Plan& plan) {
   return {plan.micro_batch_rows, plan.convolution_workspace, {plan.lstm_workspace, plan.lstm_reserve}};

@@ -7,13 +7,13 @@ std::string advise_on_small_job(const Settings& settings, const Plan& plan) {
   constexpr double kCoreMultiplyAddsPerSecond = 30e9;
   constexpr double kActingStepSeconds = 45e-6;
   constexpr double kUpdateSeconds = 100e-6;
-  if (!plan.machine.uses_gpus() || settings.device_kind != DeviceKind::kAuto) return "";
+  if (!plan.machine.uses_gpus() || settings.device.kind != DeviceKind::kAuto) return "";
 
   const AlgorithmConfig& algorithm = *settings.algorithm;
   const Graph graph = algorithm.describe_policy(settings.env_spec->spaces()).graph;
   double multiply_adds = 0;
   for (Index layer = 0; layer < graph.size(); ++layer) multiply_adds += static_cast<double>(graph.multiply_adds(layer));
-  const auto steps = static_cast<double>(settings.acts_on_cpu ? 0 : algorithm.steps_per_iteration(1));
+  const auto steps = static_cast<double>(settings.actors.on_cpu ? 0 : algorithm.steps_per_iteration(1));
   const auto updates = static_cast<double>(algorithm.updates_per_iteration());
   const auto acting_rows =
       static_cast<double>(divide_up(settings.slots, plan.machine.ranks()) * settings.env_spec->spaces().players);

@@ -23,6 +23,7 @@ ReplaySettings ReplaySettings::read(ConfigReader& config, const ReplaySettings& 
   settings.warmup = config.integer("replay.warmup", std::min(defaults.warmup, settings.capacity / 4), {});
   settings.priority_exponent = config.real("replay.priority_exponent", defaults.priority_exponent, {0, 1});
   settings.importance_exponent = config.real("replay.importance_exponent", defaults.importance_exponent, {0, 1});
+  config.fix_on_resume({"replay.capacity", "replay.priority_exponent"});
   const std::string saving = config.choice("replay.save", "all", {"all", "newest", "none"});
   if (saving != "all") settings.saving = saving == "newest" ? ReplaySaving::kNewest : ReplaySaving::kNone;
   if (settings.per_slot() < settings.min_per_slot) {
@@ -44,7 +45,7 @@ Index ReplaySettings::draws(Range own, Index batch) const {
   return (batch_size * own.end() + offset) / slots - (batch_size * own.first + offset) / slots;
 }
 
-std::vector<std::string> ReplaySettings::smaller() const {
+std::vector<std::string> ReplaySettings::halving_overrides() const {
   constexpr Index kSmallestUseful = 1024;
   const Index half = capacity / 2;
   if (half < std::max({kSmallestUseful, slots * min_per_slot, warmup})) return {};

@@ -31,8 +31,8 @@ struct ReplaySettings {
   }
   Index min_draws(Index own_slots) const { return batch_size * own_slots / slots; }
   Index max_draws(Index own_slots) const { return divide_up(batch_size * own_slots, slots); }
-  // As AlgorithmConfig::smaller().
-  std::vector<std::string> smaller() const;
+  // As AlgorithmConfig::halving_overrides().
+  std::vector<std::string> halving_overrides() const;
 };
 
 }  // namespace lockstep

@@ -1,1 +1,1 @@
-lockstep_sources(normalizers.cpp recurrent_states.cpp sampling_actors.cpp vector_env.cpp)
+lockstep_sources(collector.cpp normalizers.cpp recurrent_states.cpp vector_env.cpp)

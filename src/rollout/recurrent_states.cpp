@@ -10,17 +10,16 @@ RecurrentStates::RecurrentStates(const MemoryScope& memory, const Graph& graph, 
   const Index slots = envs.slots().count;
   states_ = memory.saved_device<float>("actors/recurrent_state", StateScope::kSharded,
                                        {slots, envs.spaces().players, width_});
-  host_cleared_ = memory.pinned<std::uint8_t>("actors/cleared", {slots});
-  cleared_ = memory.device<std::uint8_t>("actors/cleared", {slots});
+  cleared_ = {memory, "actors/cleared", {slots}};
 }
 
-void RecurrentStates::forget_ended(Device& device, Range slots) const {
+void RecurrentStates::reset_at_episode_starts(Device& device, Range slots) const {
   if (width_ == 0) return;
-  const std::span<std::uint8_t> flags = envs_.of_slots(host_cleared_, slots);
+  const std::span<std::uint8_t> flags = envs_.of_slots(cleared_.host, slots);
   for (Index i = 0; i < slots.count; ++i) flags[i] = envs_.is_starting(slots.first + i) ? 1 : 0;
   if (std::ranges::count(flags, 1) == 0) return;
-  device.upload(envs_.of_slots(cleared_, slots), flags);
-  device.launch(ClearRows{rows(slots), envs_.of_slots(cleared_, slots), envs_.spaces().players * width_});
+  device.upload(envs_.of_slots(cleared_.device, slots), flags);
+  device.launch(ClearRows{rows(slots), envs_.of_slots(cleared_.device, slots), envs_.spaces().players * width_});
 }
 
 }  // namespace lockstep

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "device/staged.hpp"
 #include "nn/graph.hpp"
 #include "rollout/vector_env.hpp"
 
@@ -15,15 +16,13 @@ class RecurrentStates {
   Index width() const { return width_; }
 
   // Clears the rows of slots that are at the start of an episode. Call it before each step.
-  void forget_ended(Device& device, Range slots) const;
-  void forget_ended(Device& device) const { forget_ended(device, {0, envs_.slots().count}); }
+  void reset_at_episode_starts(Device& device, Range slots) const;
 
  private:
   const VectorEnv& envs_;
   Index width_;
   DeviceSpan<float> states_;
-  std::span<std::uint8_t> host_cleared_;
-  DeviceSpan<std::uint8_t> cleared_;
+  Staged<std::uint8_t> cleared_;
 };
 
 }  // namespace lockstep

@@ -42,12 +42,14 @@ VectorEnv::VectorEnv(const MemoryScope& memory, const EnvSpec& env_spec, Range s
 }
 
 void VectorEnv::reset(const EpisodeKeys& keys) {
+  keys_ = keys;
   environment_->reset(keys);
   forget_episodes();
   check_numbers({0, slots_.count});
 }
 
 void VectorEnv::resume(const EpisodeKeys& keys) {
+  keys_ = keys;
   environment_->resume(keys);
   if (!env_spec_.resumes_episodes()) forget_episodes();
 }
@@ -82,16 +84,6 @@ void VectorEnv::forget_episodes() {
   std::ranges::fill(starting_, 1);
   std::ranges::fill(buffers_.terminated, 0);
   std::ranges::fill(buffers_.truncated, 0);
-}
-
-void VectorEnv::note_greedy(Range slots) const {
-  std::ranges::copy(of_slots(buffers_.actions, slots), of_slots(buffers_.greedy_actions, slots).begin());
-}
-
-void VectorEnv::fetch(Device& device, DeviceSpan<const float> actions) const {
-  device.download(buffers_.actions, actions);
-  device.synchronize();
-  note_greedy({0, slots_.count});
 }
 
 void VectorEnv::step(Range slots) {

@@ -3,8 +3,8 @@
 #include <functional>
 #include <memory>
 
-#include "device/device.hpp"
 #include "env/environment.hpp"
+#include "kernels/rollout.hpp"
 
 namespace lockstep {
 
@@ -16,7 +16,7 @@ struct EpisodeTotals {
   double successes = 0;
 };
 
-// A rank's slots, stepped with actions from a device.
+// A rank's slots, with the returns and lengths of their episodes. A Collector steps them.
 class VectorEnv {
  public:
   static constexpr Index kMaxGroups = 2;
@@ -28,6 +28,9 @@ class VectorEnv {
   Index groups() const { return groups_; }
   Range group(Index number) const { return share_of(slots_.count, number, groups_); }
   const Spaces& spaces() const { return spaces_; }
+  Bytes record_bytes() const { return record_bytes_; }
+  // Those of the last reset() or resume().
+  const EpisodeKeys& keys() const { return keys_; }
   const EnvSpec& env_spec() const { return env_spec_; }
   const StepBuffers& buffers() const { return buffers_; }
   Environment& environment() { return *environment_; }
@@ -35,34 +38,9 @@ class VectorEnv {
   void reset(const EpisodeKeys& keys);
   // Takes the place of reset() once the declared state has been restored.
   void resume(const EpisodeKeys& keys);
-  // Takes `steps` steps. `queue(group, step)` queues the device's work for a group, and once that is done
-  // `take(group, step)` steps it. With two groups the device works for one while the other steps.
-  template <class Queue, class Take>
-  void play(Device& device, Index steps, const Queue& queue, const Take& take) const {
-    queue(0, 0);
-    for (Index step = 0; step < steps; ++step) {
-      device.synchronize();
-      if (groups_ == 2) {
-        queue(1, step);
-        take(0, step);
-        device.synchronize();
-        if (step + 1 < steps) queue(0, step + 1);
-        take(1, step);
-      } else {
-        take(0, step);
-        if (step + 1 < steps) queue(0, step + 1);
-      }
-    }
-  }
-
-  // Notes that buffers().actions holds what the policy chose for these slots, which may then be changed to explore.
-  void note_greedy(Range slots) const;
-  // Waits for the device, so earlier uploads from buffers() are done before the environment writes there again.
-  void fetch(Device& device, DeviceSpan<const float> actions) const;
   // `check` may throw, to end a rollout between two steps.
   void call_before_steps(std::function<void()> check) { before_step_ = std::move(check); }
   void step(Range slots);
-  void step() { step({0, slots_.count}); }
 
   // Whether the slot's observation is the first of an episode as learning sees it.
   bool is_starting(Index slot) const { return starting_[slot] != 0; }
@@ -85,7 +63,7 @@ class VectorEnv {
     return of_slots(all, {slot, 1});
   }
   // What the last step led to, which after an ending is not what the slot now sees.
-  std::span<const std::byte> outcome(Index slot) const {
+  std::span<const std::byte> next_observation(Index slot) const {
     return of_slot(done(slot) ? buffers_.final_observations : buffers_.observations, slot);
   }
   // The raw return (of the first player) and length of the episode under way, or of the one that the last step ended.
@@ -118,6 +96,7 @@ class VectorEnv {
   std::span<std::uint8_t> starting_;
   std::span<double> last_returns_;
   std::span<Index> last_lengths_;
+  EpisodeKeys keys_;
   EpisodeTotals totals_;
   std::function<void()> before_step_;
 };

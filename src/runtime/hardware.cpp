@@ -33,14 +33,14 @@ Hardware::Hardware(const Group& world, const Settings& settings, Console& consol
       console_(console),
       placement_(place_rank(world, node_, settings, console)) {
   if (!placement_.gpu.uuid.empty()) {
-    placement_.libraries.context.estimate = settings.gpu_context_bytes;
+    placement_.libraries.context.estimate = settings.device.context_bytes;
     meter_.emplace(placement_.gpu);
     sharers_ = split_by_text(node_, placement_.gpu.uuid);
     gpu_group_ = split_by_text(node_, placement_.gpu.bus + " " + placement_.nccl_host);
     world_.run_or_fail_all([&] {
       if (placement_.gpu.free_is_known || !sharers_.is_first()) return;
       open_gpu();
-      placement_.gpu.free_bytes = meter_->find_free_bytes(*gpu_, settings.gpu_context_bytes);
+      placement_.gpu.free_bytes = meter_->find_free_bytes(*gpu_, settings.device.context_bytes);
     });
     sharers_.broadcast(std::span(&placement_.gpu.free_bytes, 1));
     if (!placement_.gpu.free_is_known) meter_->set_free_bytes(placement_.gpu.free_bytes);
@@ -58,7 +58,7 @@ void Hardware::open_gpu() {
   const std::string card = fmt::format("{}, sm_{}, driver {}", describe_gpu(placement_), placement_.gpu.architecture,
                                        driver.empty() ? "unknown" : driver);
   try {
-    gpu_ = load_gpu_module().open({placement_.gpu.ordinal, settings_.stall_timeout_seconds, card});
+    gpu_ = load_gpu_module().open({placement_.gpu.ordinal, settings_.stop.stall_timeout_seconds, card});
   } catch (const Error& error) {
     throw Error(error.code(), fmt::format("cannot open {}: {}. {}", describe_gpu(placement_), error.what(),
                                           placement_.gpu.exclusive
@@ -92,7 +92,7 @@ void Hardware::start_libraries(const std::vector<Graph>& graphs, const GpuPaths&
 
 void Hardware::open(const std::vector<Graph>& graphs, const GpuPaths& paths, const std::function<void()>& require_fit) {
   world_.run_or_fail_all([&] {
-    if (!machine_.uses_gpus() || settings_.acts_on_cpu)
+    if (!machine_.uses_gpus() || settings_.actors.on_cpu)
       cpu_ = make_cpu_device(widest_vector_set(), placement_.network_threads);
     if (machine_.uses_gpus() && sharers_.is_first()) start_libraries(graphs, paths);
   });

@@ -21,8 +21,8 @@ void choose_threads(const Group& world, const Group& node, const Settings& setti
                     RankPlacement& placement) {
   const CoreShare cores = share_cores(node.gather(affinity_mask()), node.rank(), launcher_cores(), cgroup_cpu_quota());
   const Index useful = settings.env_spec->useful_threads(share_of(settings.slots, world.rank(), world.size()).count);
-  const Index by_actors = settings.threads.value_or(std::min(useful, cores.unpinned));
-  const Index asked = std::max(by_actors, settings.network_threads.value_or(1));
+  const Index by_actors = settings.actors.threads.value_or(std::min(useful, cores.unpinned));
+  const Index asked = std::max(by_actors, settings.device.threads.value_or(1));
   std::string warning;
   if (asked > cores.pinned_to) {
     warning = fmt::format("rank {} is confined to {} and asks for {} ({}.threads). ", world.rank(),
@@ -36,8 +36,8 @@ void choose_threads(const Group& world, const Group& node, const Settings& setti
     }
   }
   console.warn_once(world, warning);
-  placement.threads = std::min(settings.threads.value_or(cores.own), cores.pinned_to);
-  placement.network_threads = std::min(settings.network_threads.value_or(cores.own), cores.pinned_to);
+  placement.threads = std::min(settings.actors.threads.value_or(cores.own), cores.pinned_to);
+  placement.network_threads = std::min(settings.device.threads.value_or(cores.own), cores.pinned_to);
 }
 
 HostLimit find_host_limit(const Group& world, const Group& node, const MemoryRules& rules) {
@@ -167,9 +167,9 @@ void take_gpu(const Group& world, const Group& node, const GpuSurvey& survey, Co
 RankPlacement place_rank(const Group& world, const Group& node, const Settings& settings, Console& console) {
   RankPlacement placement{.host = host_name(), .at_load = resident_at_load()};
   choose_threads(world, node, settings, console, placement);
-  if (settings.device_kind != DeviceKind::kCpu) {
+  if (settings.device.kind != DeviceKind::kCpu) {
     const GpuSurvey survey = survey_usable_gpus();
-    if (agree_on_gpus(world, survey, settings.device_kind, console)) take_gpu(world, node, survey, console, placement);
+    if (agree_on_gpus(world, survey, settings.device.kind, console)) take_gpu(world, node, survey, console, placement);
   }
   placement.host_limit = find_host_limit(world, node, settings.memory);
   return placement;

@@ -12,6 +12,7 @@ struct TrainRequest {
   std::vector<std::string> overrides;
   Path out;  // empty for the default
   bool resume = false;
+  const lockstep_plugin* callers_plugin = nullptr;  // see EnvContext
 
   // Empty for a new default folder.
   Path run_folder() const;

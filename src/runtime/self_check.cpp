@@ -67,7 +67,7 @@ class TrialRun {
       if (graph[layer].has_parameters()) append(trial.outputs, network_.output(layer, kRows));
       if (graph.last_reader(layer) < 0) fill(backward_.output_gradient(layer, kRows), 1);
     }
-    backward_.start(device);
+    backward_.zero_gradient(device);
     backward_.add(device, {kRows, kLengths});
     append(trial.gradient, backward_.gradient());
     device.launch(Fill{backward_.loss_stats(), kRows});

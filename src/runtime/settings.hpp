@@ -4,15 +4,29 @@
 #include <optional>
 #include <string>
 
-#include "algorithms/learner.hpp"
+#include "algorithms/algorithm_config.hpp"
 #include "config/document.hpp"
 #include "config/resolved.hpp"
 #include "distributed/group.hpp"
+#include "env/env_context.hpp"
 #include "memory/plan.hpp"
 
 namespace lockstep {
 
 enum class DeviceKind { kAuto, kCuda, kCpu };
+
+struct DeviceSettings {
+  DeviceKind kind = DeviceKind::kAuto;
+  GpuPaths gpu_paths;
+  Bytes context_bytes = 0;  // the estimate
+  std::optional<Index> threads;
+};
+
+struct ActorSettings {
+  std::optional<Index> threads;
+  bool on_cpu = false;
+  std::optional<bool> overlap;
+};
 
 struct EvalSettings {
   Index every_steps = 0;
@@ -21,50 +35,55 @@ struct EvalSettings {
   bool deterministic = true;
 
   bool enabled() const { return every_steps > 0 && episodes > 0; }
+  ActMode mode() const { return deterministic ? ActMode::kGreedy : ActMode::kExplore; }
+};
+
+struct CheckpointSettings {
+  Index every_steps = 0;
+  std::optional<double> every_seconds;
+  Index keep = 0;
+};
+
+struct StopSettings {
+  std::optional<Index> after_steps;
+  std::optional<double> after_seconds;
+  double stall_timeout_seconds = 0;
 };
 
 // A config, read and checked. docs/config.md describes each key.
 struct Settings {
   Document document;
   ResolvedConfig resolved;
-  bool resumes = false;  // so that some keys cannot be changed
+  EnvContext env_context;  // for reading a variant of this config without examining its environment again
+  bool resumes = false;    // so that some keys cannot be changed
 
   std::uint64_t seed = 0;
   Index total_steps = 0;
   std::shared_ptr<const EnvSpec> env_spec;
   Index slots = 0;
-  std::optional<Index> threads;
-  bool acts_on_cpu = false;
-  std::optional<bool> overlap;
+  ActorSettings actors;
   EnvResources resources;  // complete after apply_placement()
   std::shared_ptr<const AlgorithmConfig> algorithm;
-
-  DeviceKind device_kind = DeviceKind::kAuto;
-  GpuPaths gpu_paths;
-  Bytes gpu_context_bytes = 0;  // the estimate
-  std::optional<Index> network_threads;
+  DeviceSettings device;
   MemoryRules memory;
   std::optional<Index> micro_batch_rows;
   EvalSettings eval;
   Document eval_environment;
   std::shared_ptr<const EnvSpec> eval_env_spec;  // `env_spec`, unless eval.env changes it
-  Index checkpoint_every_steps = 0;
-  std::optional<double> checkpoint_every_seconds;
-  Index checkpoints_kept = 0;
+  CheckpointSettings checkpoint;
   Index report_every_steps = 0;
-  std::optional<Index> stop_after_steps;
-  std::optional<double> stop_after_seconds;
-  double stall_timeout_seconds = 0;
+  StopSettings stop;
 
-  static Settings read(const Document& document);
-  // Every rank calls it. Only the first examines the environment, and the others take its findings.
-  static Settings read(const Document& document, const Group& world);
+  static Settings read(const Document& document, const EnvContext& context = {});
+  // Every rank calls it. Only the first examines the environment, and the others take what it found.
+  static Settings read_on_all_ranks(const Document& document, const Group& world, const EnvContext& context = {});
   // The settings of a config that will not be run, so that its environment need not exist.
   static Settings resolve(const Document& document);
 
-  // The task of evaluation, made so that it renders if it can.
+  // The environment of evaluation, made so that it renders if it can.
   std::shared_ptr<const EnvSpec> env_spec_with_frames() const;
-
+  // Whether saved state depends on the key.
+  bool is_fixed_on_resume(const std::string& key) const;
   // Decides what the environments get of the machine. Comes before planning.
   void apply_placement(const Machine& machine, Index rank);
 
@@ -73,6 +92,6 @@ struct Settings {
 };
 
 // The task of a config that has nothing but its env section, without env.count.
-std::shared_ptr<const EnvSpec> read_environment(const Document& document);
+std::shared_ptr<const EnvSpec> read_environment(const Document& document, EnvContext& context);
 
 }  // namespace lockstep

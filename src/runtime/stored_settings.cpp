@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "algorithms/off_policy/ddpg/action_bounds.hpp"
+#include "algorithms/off_policy/action_bounds.hpp"
 #include "core/text.hpp"
 #include "nn/input_settings.hpp"
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "checkpoint/initial_policy.hpp"
+#include "runtime/path_choice.hpp"
 
 namespace lockstep {
 namespace {
@@ -20,7 +21,7 @@ WorkspaceLimits limits_for(const Settings& settings, const RankShard& shard) {
 
 std::unique_ptr<Policy> declare_host_copy(const MemoryScope& memory, const Settings& settings, const RankShard& shard,
                                           Policy& policy) {
-  if (!shard.on_gpu || !settings.acts_on_cpu) return nullptr;
+  if (!shard.on_gpu || !settings.actors.on_cpu) return nullptr;
   constexpr Index kMaxRows = 256;  // more would only leave the cache
   const Index rows = std::min(slots_of(settings, shard).count * policy.description().spaces.players, kMaxRows);
   auto copy = std::make_unique<Policy>(memory.within("acting policy").on_host().unsaved(), policy.description(),
@@ -33,8 +34,8 @@ EnvResources resources_for(const Settings& settings, const RankShard& shard) {
   const Index slots = slots_of(settings, shard).count;
   EnvResources resources = settings.resources;
   const bool gains =
-      shard.on_gpu && !settings.acts_on_cpu && settings.env_spec->gains_from_halves(slots, resources.threads);
-  if (slots >= 2 && settings.overlap.value_or(gains)) resources.groups = 2;
+      shard.on_gpu && !settings.actors.on_cpu && settings.env_spec->gains_from_halves(slots, resources.threads);
+  if (slots >= 2 && settings.actors.overlap.value_or(gains)) resources.groups = 2;
   return resources;
 }
 
@@ -49,17 +50,20 @@ Components::Components(const MemoryScope& memory, const Settings& run_settings, 
       policy(memory, settings.algorithm->describe_policy(settings.env_spec->spaces()), limits_for(settings, shard)),
       policy_on_host(declare_host_copy(memory, settings, shard, policy)),
       envs(memory, *settings.env_spec, slots_of(settings, shard), resources_for(settings, shard)),
+      collector(memory, actor(memory, shard), settings.algorithm->trajectory()),
+      learner(settings.algorithm->make_learner({memory, policy, collector, settings.seed})),
       files(memory) {
-  const ActingSide side = policy_on_host ? ActingSide{memory.on_host(), *policy_on_host, envs, true}
-                                         : ActingSide{memory, policy, envs, false, shard.on_gpu};
-  learner = settings.algorithm->make(memory, policy, side, settings.seed);
   Index largest = 0;
-  for (const Network* network : networks()) largest = std::max(largest, network->layout().largest_tensor());
+  for (const TrainState& state : learner->networks())
+    largest = std::max(largest, state.network.layout().largest_tensor());
   initial_tensor = memory.host<float>("initial weights", {shard.rank == 0 ? largest : 0});
   settings.env_spec->declare_common(memory);
-  if (settings.eval.enabled())
-    evaluator.emplace(side.memory, *settings.eval_env_spec, policy.description().graph, settings.eval, shard.ranks,
+  if (settings.eval.enabled()) {
+    const Actor acting = actor(memory, shard);
+    evaluator.emplace(acting.memory, *settings.eval_env_spec, acting.policy, settings.eval, shard.ranks,
                       settings.resources);
+  }
+
   const MemoryScope names = memory.within("counters");
   names.save("step", counters.step);
   names.save("iteration", counters.iteration);
@@ -69,33 +73,35 @@ Components::Components(const MemoryScope& memory, const Settings& run_settings, 
   names.save("best_return", counters.best_return);
 }
 
-std::vector<const Network*> Components::networks() const {
-  if (learner->critic() == nullptr) return {&policy.network()};
-  return {&policy.network(), learner->critic()};
+Actor Components::actor(const MemoryScope& memory, const RankShard& shard) {
+  if (policy_on_host)
+    return {.memory = memory.on_host(), .policy = *policy_on_host, .envs = envs, .is_host_copy = true};
+  return {.memory = memory, .policy = policy, .envs = envs, .may_use_graphs = shard.on_gpu};
 }
 
 std::vector<Graph> Components::graphs() const {
   std::vector<Graph> all;
-  for (const Network* network : networks()) all.push_back(network->graph());
+  for (const TrainState& state : learner->networks()) all.push_back(state.network.graph());
   return all;
 }
 
-const Policy& Components::acting_policy(const Runtime& runtime) {
-  if (!policy_on_host) return policy;
+void Components::sync_acting_policy(const Runtime& runtime) {
+  if (!policy_on_host) return;
   runtime.device.download(host_view(policy_on_host->network().parameters()), policy.network().parameters());
   runtime.device.synchronize();
   policy_on_host->sync_to_device(runtime.acting);
-  return *policy_on_host;
 }
 
 void Components::warm_up(const Runtime& runtime, GraphCapturer& capturer) {
-  acting_policy(runtime);
+  sync_acting_policy(runtime);
+  collector.warm_up(runtime.acting, capturer);
   learner->warm_up(runtime, capturer);
 }
 
-void Components::collect(const Runtime& runtime, const Position& position) {
-  acting_policy(runtime);
-  learner->collect(runtime, position);
+void Components::collect(const Runtime& runtime, Index iteration) {
+  sync_acting_policy(runtime);
+  collector.collect(runtime.acting, ActMode::kExplore, iteration * settings.algorithm->trajectory().steps, *learner);
+  collector.upload_trajectory(runtime.device);
 }
 
 void Components::open_environments(ThreadPool& threads) {
@@ -107,15 +113,19 @@ Bytes Components::process_bytes() {
   return envs.environment().process_bytes() + (evaluator ? evaluator->environment().process_bytes() : 0);
 }
 
-void Components::set_weights(Device& device, const Group& world, const Network& network, Index number,
+void Components::set_weights(Device& device, const Group& world, const TrainState& state, Index number,
                              const InitialPolicy* source) const {
+  const Network& network = state.network;
   // Drawn on one rank, since the C library's log and cos may round differently on another's processor.
   for (const Tensor& tensor : network.layout().tensors()) {
     world.run_or_fail_all([&] {
       if (!world.is_first()) return;
       const std::span<float> values = initial_tensor.first(tensor.size());
-      if (source != nullptr && source->has_network(number)) return source->read(number, tensor, values);
-      fill_initial(tensor, settings.seed, values, number);
+      if (source != nullptr && source->has_network(state.prefix)) {
+        source->read(state.prefix, tensor, values);
+      } else {
+        fill_initial(tensor, settings.seed, values, number);
+      }
     });
     const DeviceSpan<std::byte> target = tensor.in(network.parameters()).as<std::byte>();
     for (Bytes offset = 0; offset < target.size(); offset += std::ssize(files.staging())) {
@@ -138,8 +148,8 @@ void Components::start(Device& device, const Group& world) {
     source =
         std::make_unique<InitialPolicy>(init_from, policy.description(), policy.network().layout(), files.staging());
   });
-  for (Index number = 0; const Network* network : networks())
-    set_weights(device, world, *network, number++, source.get());
+  for (Index number = 0; const TrainState& state : learner->networks())
+    set_weights(device, world, state, number++, source.get());
   if (RunningMoments* moments = policy.loader().moments(); moments != nullptr && !init_from.empty())
     adopt_moments(*moments, world, source.get());
   learner->start(device);
@@ -154,6 +164,18 @@ bool Components::restore(Device& device, const Path& checkpoint, const ModelHead
   learner->resume();
   policy.sync_to_device(device);
   return has_replay;
+}
+
+MemoryNeeds declare_training_rank(const Settings& settings, const Machine& machine, const RankShard& shard) {
+  MemoryNeeds needs;
+  const Components components(MemoryScope(needs.layout), settings, shard);
+  for (const TrainState& state : components.learner->networks()) {
+    needs.gradient_floats = std::max(needs.gradient_floats, state.backward.totals().size());
+    if (!shard.on_gpu) add_cpu_needs(needs, state.network);
+  }
+  if (shard.on_gpu) add_gpu_needs(needs, paths_to_try(settings.device.gpu_paths, components.graphs(), machine));
+  if (components.policy_on_host) add_cpu_needs(needs, components.policy_on_host->network());
+  return needs;
 }
 
 }  // namespace lockstep

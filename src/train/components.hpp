@@ -5,7 +5,7 @@
 
 #include "checkpoint/state_files.hpp"
 #include "eval/evaluator.hpp"
-#include "runtime/settings.hpp"
+#include "plan/planner.hpp"
 
 namespace lockstep {
 
@@ -23,22 +23,12 @@ struct Counters {
   void forget_best() { best_step = -1; }
 };
 
-// A rank's part of the job.
-struct RankShard {
-  Index rank = 0;
-  Index ranks = 1;
-  WorkspaceLimits limits;
-  bool on_gpu = false;
-};
-
 // Everything of a training rank that holds memory or state. Constructing it only declares.
 struct Components {
   Components(const MemoryScope& memory, const Settings& run_settings, const RankShard& shard);
   Components(const Components&) = delete;
   Components& operator=(const Components&) = delete;
 
-  // The policy's, and the critic's if there is one.
-  std::vector<const Network*> networks() const;
   std::vector<Graph> graphs() const;
 
   void open_environments(ThreadPool& threads);
@@ -49,16 +39,17 @@ struct Components {
   // Returns whether the checkpoint had the replay, if there is one.
   bool restore(Device& device, const Path& checkpoint, const ModelHeader& header, const StateList& state);
 
-  // The policy that acts on runtime.acting, brought up to date.
-  const Policy& acting_policy(const Runtime& runtime);
+  // Brings the policy that acts on runtime.acting up to date.
+  void sync_acting_policy(const Runtime& runtime);
   void warm_up(const Runtime& runtime, GraphCapturer& capturer);
-  void collect(const Runtime& runtime, const Position& position);
+  void collect(const Runtime& runtime, Index iteration);
 
   const Settings& settings;
   Counters counters;
   Policy policy;
   std::unique_ptr<Policy> policy_on_host;  // a copy to act with, under actors.device: cpu on a GPU
   VectorEnv envs;
+  Collector collector;
   std::unique_ptr<Learner> learner;
   std::optional<Evaluator> evaluator;
   StateFiles files;
@@ -66,8 +57,13 @@ struct Components {
 
  private:
   // `source` is null for random weights, and on every rank but the first.
-  void set_weights(Device& device, const Group& world, const Network& network, Index number,
+  void set_weights(Device& device, const Group& world, const TrainState& state, Index number,
                    const InitialPolicy* source) const;
+  Actor actor(const MemoryScope& memory, const RankShard& shard);
 };
+
+MemoryNeeds declare_training_rank(const Settings& settings, const Machine& machine, const RankShard& shard);
+
+inline constexpr Planner kTrainingPlanner(declare_training_rank);
 
 }  // namespace lockstep

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "train/train.hpp"
+#include "runtime/read_settings.hpp"
 
 // Mistakes that only a comparison between ranks can show. Every rank calls these, and all throw the same SharedError.
 namespace lockstep {

@@ -59,7 +59,7 @@ bool MemoryWatch::rank_is_near_limit() {
   return near_limit_;
 }
 
-std::string MemoryWatch::describe_fault(const Group& world, const std::string& environment) const {
+std::string MemoryWatch::describe_growth(const Group& world, const std::string& environment) const {
   const std::array<std::string, 4> phases = {"stepping the environment " + environment, "learning",
                                              "evaluating in the environment " + environment, "saving checkpoints"};
   const auto growth = static_cast<double>(near_limit_ ? resident_ - start_ : 0);

@@ -27,7 +27,7 @@ class MemoryWatch {
   bool rank_is_near_limit();
 
   // Names the rank and the phase that grew most. Every rank calls it.
-  std::string describe_fault(const Group& world, const std::string& environment) const;
+  std::string describe_growth(const Group& world, const std::string& environment) const;
 
  private:
   Bytes measure() const { return meter_.read().resident + process_bytes_(); }

@@ -100,8 +100,8 @@ std::string summarize_model(const Settings& settings) {
   std::ranges::copy(settings.env_spec->notes(), std::back_inserter(lines));
 
   Index parameters = 0;
-  for (const Network* network : parts.networks()) {
-    for (const Tensor& tensor : network->layout().tensors()) parameters += tensor.size();
+  for (const TrainState& state : parts.learner->networks()) {
+    for (const Tensor& tensor : state.network.layout().tensors()) parameters += tensor.size();
   }
   lines.push_back(fmt::format("Network: {} parameters", format_count(parameters)));
   for (const Graph& graph : parts.graphs()) describe_modules(graph, lines);

@@ -5,6 +5,8 @@
 
 #include "core/text.hpp"
 #include "core/units.hpp"
+#include "metrics/event_file.hpp"
+#include "metrics/metrics_log.hpp"
 
 namespace lockstep {
 
@@ -20,12 +22,13 @@ std::string describe(const Evaluation& evaluation) {
 
 }  // namespace
 
-Reporter::Reporter(const Group& world, const Settings& settings, const Plan& plan, const Counters& counters,
-                   const Path& metrics, Console& console)
+Reporter::Reporter(const Group& world, Console& console, const Plan& plan, const Counters& counters, Index total_steps,
+                   bool reports_success)
     : world_(world),
-      settings_(settings),
-      counters_(counters),
       console_(console),
+      counters_(counters),
+      total_steps_(total_steps),
+      reports_success_(reports_success),
       own_budget_(plan.ranks[world.rank()].device_budget),
       first_step_(counters.step),
       episode_return_(NAN),
@@ -38,13 +41,20 @@ Reporter::Reporter(const Group& world, const Settings& settings, const Plan& pla
     memory_.device_planned = std::max(memory_.device_planned, rank.device_bytes);
     memory_.device_budget = std::max(memory_.device_budget, rank.device_budget);
   }
-  world.run_or_fail_all([&] {
-    if (world.is_first()) log_.emplace(metrics, counters.step);
+}
+
+void Reporter::add_file_sinks(const Path& metrics_path) {
+  world_.run_or_fail_all([&] {
+    if (!world_.is_first()) return;
+    auto log = std::make_unique<MetricsLog>(metrics_path, counters_.step);
+    earlier_seconds_ = log->earlier_seconds();
+    add_sink(std::move(log));
+    add_sink(std::make_unique<EventFile>(metrics_path.parent_path(), counters_.step));
   });
 }
 
 double Reporter::fraction_done() const {
-  return static_cast<double>(counters_.step) / static_cast<double>(settings_.total_steps);
+  return static_cast<double>(counters_.step) / static_cast<double>(total_steps_);
 }
 
 double Reporter::steps_per_second() const {
@@ -56,7 +66,7 @@ void Reporter::finish(Phase phase) {
   phase_clock_.restart();
 }
 
-void Reporter::count(const EpisodeTotals& episodes) {
+void Reporter::add_episodes(const EpisodeTotals& episodes) {
   since_report_.count += episodes.count;
   since_report_.returns += episodes.returns;
   since_report_.lengths += episodes.lengths;
@@ -69,18 +79,22 @@ void Reporter::count(const EpisodeTotals& episodes) {
   if (console_.bar_is_due()) console_.draw_bar(fraction_done(), status());
 }
 
-void Reporter::report(const UpdateStats& stats, const std::optional<Evaluation>& evaluation, Bytes resident,
+void Reporter::report(std::span<const Metric> of_learner, const std::optional<Evaluation>& evaluation, Bytes resident,
                       DeviceUse device) {
-  std::array maximum = {static_cast<double>(resident), static_cast<double>(device.bytes),
-                        static_cast<double>(device.counted_by_driver ? device.bytes - own_budget_ : 0)};
-  world_.all_reduce_max(maximum);
-  memory_.host = static_cast<Bytes>(maximum[0]);
-  memory_.device = static_cast<Bytes>(maximum[1]);
-  if (maximum[2] > 0 && !std::exchange(warned_of_budget_, true)) {
-    console_.warn(fmt::format("a rank has grown {} past its GPU budget", format_bytes(static_cast<Bytes>(maximum[2]))));
-  }
+  std::array maxima = {static_cast<double>(resident), static_cast<double>(device.bytes),
+                       static_cast<double>(device.counted_by_driver ? device.bytes - own_budget_ : 0)};
+  world_.all_reduce_max(maxima);
+  const auto [host_bytes, device_bytes, over_budget] = maxima;
+  memory_.host = static_cast<Bytes>(host_bytes);
+  memory_.device = static_cast<Bytes>(device_bytes);
+  if (over_budget > 0 && !std::exchange(warned_of_budget_, true))
+    console_.warn(
+        fmt::format("a rank has grown {} past its GPU budget", format_bytes(static_cast<Bytes>(over_budget))));
+  const std::vector<Metric> metrics = gather_metrics(of_learner, evaluation);
   try {
-    if (log_ && write_failure_.empty()) write_metrics(stats, evaluation);
+    if (write_failure_.empty()) {
+      for (const std::unique_ptr<MetricSink>& sink : sinks_) sink->write(counters_.step, metrics);
+    }
   } catch (const Error& error) {
     write_failure_ = error.what();
   }
@@ -88,40 +102,59 @@ void Reporter::report(const UpdateStats& stats, const std::optional<Evaluation>&
   since_report_ = {};
 }
 
-void Reporter::write_metrics(const UpdateStats& stats, const std::optional<Evaluation>& evaluation) {
+std::vector<Metric> Reporter::gather_metrics(std::span<const Metric> of_learner,
+                                             const std::optional<Evaluation>& evaluation) {
   const double now = clock_.seconds();
-  MetricsLog& log = log_.value();
-  log.begin_line(counters_.step);
-  log.add("updates", counters_.updates);
-  log.add("episodes", counters_.episodes);
-  log.add("elapsed_s", log.earlier_seconds() + now);
-  log.add("steps_per_s", static_cast<double>(counters_.step - reported_step_) / (now - reported_seconds_));
-  log.add("episode_return", episode_return_);
-  log.add("episode_length", episode_length_);
-  if (settings_.env_spec->reports_success()) log.add("success_rate", success_rate_);
-  log.add(stats.metrics);
+  const Index steps = counters_.step - std::exchange(reported_step_, counters_.step);
+  const double seconds = now - std::exchange(reported_seconds_, now);
+  std::vector<Metric> metrics = {
+      Metric::count("updates", counters_.updates), Metric::count("episodes", counters_.episodes),
+      {"elapsed_s", earlier_seconds_ + now},       {"steps_per_s", static_cast<double>(steps) / seconds},
+      {"episode_return", episode_return_},         {"episode_length", episode_length_}};
+  if (reports_success_) metrics.push_back({"success_rate", success_rate_});
+  metrics.insert(metrics.end(), of_learner.begin(), of_learner.end());
   if (evaluation) {
-    log.add("eval_return", evaluation->mean_return);
-    log.add("eval_return_std", evaluation->std_return);
-    if (evaluation->cut_episodes > 0) log.add("eval_cut_episodes", evaluation->cut_episodes);
-    if (evaluation->success_rate) log.add("eval_success_rate", *evaluation->success_rate);
+    metrics.push_back({"eval_return", evaluation->mean_return});
+    metrics.push_back({"eval_return_std", evaluation->std_return});
+    if (evaluation->cut_episodes > 0) metrics.push_back(Metric::count("eval_cut_episodes", evaluation->cut_episodes));
+    if (evaluation->success_rate) metrics.push_back({"eval_success_rate", *evaluation->success_rate});
   }
   for (std::size_t phase = 0; phase < kPhaseFields.size(); ++phase)
-    log.add(kPhaseFields.at(phase), std::exchange(phase_seconds_.at(phase), 0));
-  log.add("host_bytes", memory_.host);
-  log.add("host_planned_bytes", memory_.host_planned);
-  log.add("device_bytes", memory_.device);
-  log.add("device_planned_bytes", memory_.device_planned);
-  log.add("device_budget_bytes", memory_.device_budget);
-  log.end_line();
-  reported_step_ = counters_.step;
-  reported_seconds_ = now;
+    metrics.push_back({kPhaseFields.at(phase), std::exchange(phase_seconds_.at(phase), 0)});
+  metrics.insert(
+      metrics.end(),
+      {Metric::count("host_bytes", memory_.host), Metric::count("host_planned_bytes", memory_.host_planned),
+       Metric::count("device_bytes", memory_.device), Metric::count("device_planned_bytes", memory_.device_planned),
+       Metric::count("device_budget_bytes", memory_.device_budget)});
+  return metrics;
+}
+
+std::string Reporter::summarize(const std::optional<Evaluation>& last,
+                                const std::optional<std::string>& replay_warmup) const {
+  const std::string step = format_count(counters_.step);
+  std::string summary = fmt::format("Trained to step {} in {:.1f} s ({} steps/s).\n", step, clock_.seconds(),
+                                    format_count(std::llround(steps_per_second())));
+  if (counters_.updates == 0) {
+    std::string cause = "algorithm.target_kl stopped every one; raise it";
+    if (replay_warmup) {
+      cause = fmt::format(
+          "the replay never held enough to draw from (replay.warmup is {}); raise total_steps or lower that",
+          *replay_warmup);
+    }
+    summary = fmt::format("Ended at step {} with no update, so nothing was learned: {}.\n", step, cause);
+  }
+  if (!last) return summary;
+  const std::string cut =
+      last->cut_episodes > 0 ? fmt::format(", {} of them cut at eval.max_steps", last->cut_episodes) : "";
+  return summary + fmt::format("Evaluation return {} over {}{}; the best was {} at step {}.\n",
+                               format_return(last->mean_return), counted(last->episodes, "episode"), cut,
+                               format_return(counters_.best_return), format_count(counters_.best_step));
 }
 
 // A log file gets a line for each evaluation, each tenth of the run and each half minute.
 void Reporter::show(const std::optional<Evaluation>& evaluation) {
   const bool line_is_due =
-      counters_.step - logged_step_ >= settings_.total_steps / 10 || clock_.seconds() - logged_seconds_ > 30;
+      counters_.step - logged_step_ >= total_steps_ / 10 || clock_.seconds() - logged_seconds_ > 30;
   if (!evaluation && (console_.is_terminal() || !line_is_due)) return;
   logged_step_ = counters_.step;
   logged_seconds_ = clock_.seconds();
@@ -132,7 +165,7 @@ void Reporter::show(const std::optional<Evaluation>& evaluation) {
 }
 
 std::string Reporter::status() const {
-  const double left = static_cast<double>(settings_.total_steps - counters_.step) / steps_per_second();
+  const double left = static_cast<double>(total_steps_ - counters_.step) / steps_per_second();
   return fmt::format("return {}  {} steps/s  {} left",
                      std::isnan(episode_return_) ? "-" : format_return(episode_return_),
                      format_count(std::llround(steps_per_second())), format_clock(left));

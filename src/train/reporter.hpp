@@ -3,31 +3,35 @@
 #include <optional>
 
 #include "core/progress.hpp"
-#include "metrics/metrics_log.hpp"
 #include "runtime/hardware.hpp"
 #include "train/components.hpp"
 
 namespace lockstep {
 
-// Turns a run's progress into metrics.jsonl, the progress bar and log lines.
+// Turns a run's progress into metrics for its sinks, a progress bar and log lines.
 class Reporter {
  public:
-  Reporter(const Group& world, const Settings& settings, const Plan& plan, const Counters& counters,
-           const Path& metrics, Console& console);
+  Reporter(const Group& world, Console& console, const Plan& plan, const Counters& counters, Index total_steps,
+           bool reports_success);
 
-  // Lays the time since the last call on this phase.
+  void add_sink(std::unique_ptr<MetricSink> sink) { sinks_.push_back(std::move(sink)); }
+  // That file and a TensorBoard file beside it, on the first rank. Every rank calls it.
+  void add_file_sinks(const Path& metrics_path);
+
+  // Counts the time since the last call towards this phase.
   void finish(Phase phase);
   // After each iteration, with the whole job's episodes.
-  void count(const EpisodeTotals& episodes);
-  // Writes a line of metrics. Every rank calls it.
-  void report(const UpdateStats& stats, const std::optional<Evaluation>& evaluation, Bytes resident, DeviceUse device);
+  void add_episodes(const EpisodeTotals& episodes);
+  // Writes to the sinks. Every rank calls it.
+  void report(std::span<const Metric> of_learner, const std::optional<Evaluation>& evaluation, Bytes resident,
+              DeviceUse device);
   // Prints a line, if one is due.
   void show(const std::optional<Evaluation>& evaluation);
   // Why the metrics could not be written, on the first rank. The job is then to save and end.
   const std::string& write_failure() const { return write_failure_; }
 
-  double steps_per_second() const;
-  double seconds() const { return clock_.seconds(); }
+  // The lines that end a finished run. `replay_warmup` is that key's value, if it has one.
+  std::string summarize(const std::optional<Evaluation>& last, const std::optional<std::string>& replay_warmup) const;
 
  private:
   // Each of the rank that has most.
@@ -39,16 +43,19 @@ class Reporter {
     Bytes device_budget = 0;
   };
 
-  void write_metrics(const UpdateStats& stats, const std::optional<Evaluation>& evaluation);
+  std::vector<Metric> gather_metrics(std::span<const Metric> of_learner, const std::optional<Evaluation>& evaluation);
+  double steps_per_second() const;
   std::string status() const;
   std::string memory_status() const;
   double fraction_done() const;
 
   const Group& world_;
-  const Settings& settings_;
-  const Counters& counters_;
   Console& console_;
-  std::optional<MetricsLog> log_;
+  const Counters& counters_;
+  Index total_steps_;
+  bool reports_success_;
+  std::vector<std::unique_ptr<MetricSink>> sinks_;
+  double earlier_seconds_ = 0;  // of the jobs before this one
   std::string write_failure_;
   Bytes own_budget_;
   MemoryFigures memory_;

@@ -12,29 +12,6 @@
 namespace lockstep {
 namespace {
 
-bool determines_saved_state(const std::string& key) {
-  constexpr std::array kFixed = {"env.id",
-                                 "env.count",
-                                 "network",
-                                 "algorithm.name",
-                                 "algorithm.rollout_steps",
-                                 "algorithm.normalize_observations",
-                                 "algorithm.normalize_rewards",
-                                 "algorithm.scale_actions",
-                                 "algorithm.n_step",
-                                 "algorithm.atoms",
-                                 "algorithm.value_min",
-                                 "algorithm.value_max",
-                                 "algorithm.method",
-                                 "algorithm.sequence_length",
-                                 "algorithm.burn_in",
-                                 "replay.capacity",
-                                 "replay.priority_exponent",
-                                 "seed"};
-  return key != "network.init_from" &&
-         std::ranges::any_of(kFixed, [&](const char* section) { return is_within(key, section); });
-}
-
 // A GPU path that is left to `auto` stays as the checkpoint has it.
 bool keeps_gpu_path(const std::string& key, const std::string& value) {
   return value == "auto" &&
@@ -63,8 +40,13 @@ void note_changes(const Path& run, const ResolvedConfig& earlier, const Settings
   for (const auto& [key, value] : settings.resolved.entries()) {
     const std::string before = earlier.find(key).value_or(value);
     if (before == value || keeps_gpu_path(key, value) || key == "network.inputs") continue;
-    const bool is_refused = is_fixed_on_resume(key, settings) && !moves_plugin(key, before, value);
-    (is_refused ? refused : point.changes).push_back(fmt::format("{} from {} to {}", key, before, value));
+    const bool is_refused = settings.is_fixed_on_resume(key) && !moves_plugin(key, before, value);
+    const std::string change = fmt::format("{} from {} to {}", key, before, value);
+    if (is_refused) {
+      refused.push_back(change);
+    } else {
+      point.changes.push_back(change);
+    }
     point.changes_scores |= changes_scores(key);
   }
   const PolicyDescription stored = PolicyDescription::from_json(point.header.policy);
@@ -112,7 +94,7 @@ std::string examine(const Group& world, const Path& run, const Settings& setting
         point.header.config, PolicyDescription::from_json(point.header.policy), point.checkpoint / kModelFile));
     note_changes(run, earlier.resolved, settings, point);
     // The first release kept its choices only in the config.
-    point.header.gpu_paths = complete(point.header.gpu_paths, earlier.gpu_paths);
+    point.header.gpu_paths = complete(point.header.gpu_paths, earlier.device.gpu_paths);
   });
   return damage_found_by(world, [&] {
     MemoryLayout layout;
@@ -132,12 +114,6 @@ CheckpointList list_on_first_rank(const Group& world, const Path& run, const Set
 
 }  // namespace
 
-bool is_fixed_on_resume(const std::string& key, const Settings& settings) {
-  return determines_saved_state(key) ||
-         std::ranges::any_of(settings.resolved.fixed_on_resume(),
-                             [&](const std::string& fixed) { return is_within(key, fixed); });
-}
-
 std::optional<ResumePoint> find_resume_point(const Group& world, const Path& run, const Settings& settings) {
   const CheckpointList list = list_on_first_rank(world, run, settings);
   ResumePoint point;
@@ -145,10 +121,11 @@ std::optional<ResumePoint> find_resume_point(const Group& world, const Path& run
     point.warnings.push_back(fmt::format("{} is from another run, and is left alone", other.string()));
   std::vector<std::string> all_damage;
   std::vector<std::string> new_damage;
-  for (std::size_t next = 0;; ++next) {
-    const CheckpointEntry* entry = next < list.newest_first.size() ? &list.newest_first[next] : nullptr;
+  Index count = std::ssize(list.newest_first);
+  world.broadcast(std::span(&count, 1));
+  for (Index next = 0; next < count; ++next) {
+    const CheckpointEntry* entry = world.is_first() ? &list.newest_first[next] : nullptr;
     point.checkpoint = world.broadcast(entry != nullptr ? entry->path.string() : "");
-    if (point.checkpoint.empty()) break;
     const std::string damage = examine(world, run, settings, point);
     if (damage.empty()) {
       for (const std::string& text : new_damage)

@@ -23,6 +23,4 @@ std::optional<ResumePoint> find_resume_point(const Group& world, const Path& run
 // That checkpoint, if it has reached total_steps.
 std::optional<ResumePoint> find_finished_point(const Group& world, const Path& run, const Settings& settings);
 
-bool is_fixed_on_resume(const std::string& key, const Settings& settings);
-
 }  // namespace lockstep

@@ -8,19 +8,20 @@
 namespace lockstep {
 namespace {
 
-// Every rank draws up the same plan, from the same description of the whole machine.
+// Every rank makes the same plan, from the same description of the whole machine.
 Plan require_plan(const Group& world, const Settings& settings, const Machine& machine, WorkspaceLimits earlier) {
   Plan plan;
-  world.run_or_fail_all([&] { plan = plan_training(settings, machine, earlier); });
+  world.run_or_fail_all([&] { plan = kTrainingPlanner.fit(settings, machine, earlier); });
   if (plan.fits()) return plan;
-  throw SharedError(ExitCode::kDoesNotFit,
-                    world.is_first() ? format_refusal(plan, find_fit_suggestions(settings, plan)) : "");
+  throw SharedError(
+      ExitCode::kDoesNotFit,
+      world.is_first() ? format_refusal(plan, find_fit_suggestions(kTrainingPlanner, settings, plan)) : "");
 }
 
 Plan plan_with_lstm_spaces(const Settings& settings, const Plan& plan, LstmSpaces spaces) {
   WorkspaceLimits limits = limits_of(plan);
   limits.lstm = spaces;
-  Plan larger = plan_with_limits(settings, plan.machine, limits);
+  Plan larger = kTrainingPlanner.with_limits(settings, plan.machine, limits);
   larger.has_usual_rows = plan.has_usual_rows;
   return larger;
 }
@@ -34,7 +35,7 @@ std::string refuse_lstm_spaces(const Settings& settings, const Plan& plan, LstmS
       "cuDNN's LSTMs need a workspace of {} and a reserve space of {} for the largest batch, {} more than planned",
       format_bytes(spaces.workspace), format_bytes(spaces.reserve), format_bytes(extra));
   if (!larger.fits()) return need + ", and that does not fit in the budget";
-  if (extra <= kMaxExtra || settings.gpu_paths.cudnn_lstms == true) return "";
+  if (extra <= kMaxExtra || settings.device.gpu_paths.cudnn_lstms == true) return "";
   return fmt::format("{}; only device.lstm=cudnn takes over {} for that", need, format_bytes(kMaxExtra));
 }
 
@@ -42,13 +43,14 @@ std::string refuse_lstm_spaces(const Settings& settings, const Plan& plan, LstmS
 
 Plan start_hardware(const Group& world, const Settings& settings, Hardware& hardware, WorkspaceLimits earlier) {
   bool uses_onednn = false;
-  world.run_or_fail_all([&] { uses_onednn = may_use_onednn(settings, hardware.machine()); });
+  world.run_or_fail_all([&] { uses_onednn = kTrainingPlanner.may_use_onednn(settings, hardware.machine()); });
   if (uses_onednn) hardware.measure_onednn();
 
   Plan plan;
   const auto replan = [&] { plan = require_plan(world, settings, hardware.machine(), earlier); };
   // Until the libraries have been measured, a job is refused only if it would not fit even without them.
-  world.run_or_fail_all([&] { plan = plan_training(settings, hardware.machine().without_gpu_libraries(), earlier); });
+  world.run_or_fail_all(
+      [&] { plan = kTrainingPlanner.fit(settings, hardware.machine().without_gpu_libraries(), earlier); });
   if (!plan.fits()) replan();
 
   MemoryLayout declared;
@@ -56,8 +58,7 @@ Plan start_hardware(const Group& world, const Settings& settings, Hardware& hard
                          {world.rank(), world.size(), limits_of(plan), plan.machine.uses_gpus()});
   hardware.open(parts.graphs(), plan.gpu_paths.value_or(GpuPaths{}), replan);
   std::vector<Index> gradient_lengths;
-  for (const Network* network : parts.networks())
-    gradient_lengths.push_back(network->layout().size() + kLossStatsWidth);
+  for (const TrainState& state : parts.learner->networks()) gradient_lengths.push_back(state.backward.totals().size());
   hardware.connect(gradient_lengths);
   replan();
   PathChoice* choice = hardware.path_choice();

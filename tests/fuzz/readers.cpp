@@ -10,8 +10,8 @@
 #include "export/onnx_policy.hpp"
 #include "export/state_dict.hpp"
 #include "plan/described_machine.hpp"
-#include "plan/planner.hpp"
 #include "support/scratch_folder.hpp"
+#include "train/components.hpp"
 
 namespace lockstep {
 namespace {
@@ -26,7 +26,7 @@ void read_config(const std::string& input) {
   Settings settings = Settings::read(document);
   const Machine machine = describe_machine({.nodes = 1, .gpus = input.size() % 2 == 0 ? "0" : "2x8GiB"}, settings);
   settings.apply_placement(machine, 0);
-  plan_training(settings, machine);
+  kTrainingPlanner.fit(settings, machine);
 }
 
 // By itself, since a checksum keeps changes to a whole file from reaching it.

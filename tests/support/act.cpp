@@ -20,26 +20,29 @@ void act_on_records(const PolicyFile& file, std::span<const std::byte> records, 
   std::optional<Policy> policy;
   std::optional<StateFiles> files;
   DeviceSpan<std::byte> step;
-  Acting wanted;
+  PolicyOutputs wanted;
   const auto memory = RankMemory::make(*device, [&](const MemoryScope& scope) {
     policy.emplace(scope, description, WorkspaceLimits{rows});
     files.emplace(scope);
     step = scope.device<std::byte>("records", {rows, spaces.record_bytes()});
     wanted.actions = scope.device<float>("actions", {rows, spaces.action_width()});
     wanted.values = scope.device<float>("values", {description.value_layer < 0 ? 0 : rows});
-    wanted.states = scope.device<float>("states", {rows, description.graph.state_width()});
+    wanted.next_states = scope.device<float>("states", {rows, description.graph.state_width()});
   });
   files->read_model(file.path(), memory->state(), *device);
   policy->sync_to_device(*device);
   for (; !records.empty(); records = records.subspan(step.size())) {
     device->upload(step, records.first(step.size()));
-    policy->act(*device, step, wanted);
-    for (const DeviceSpan<float> result : {wanted.actions, wanted.values, wanted.states}) {
+    policy->act(*device, step, wanted.next_states, wanted);
+    for (const DeviceSpan<float> result : {wanted.actions, wanted.values, wanted.next_states}) {
       if (result.empty()) continue;
       std::vector<float> values(result.size());
       device->download(std::span(values), result);
       device->synchronize();
-      if (result.data() == wanted.actions.data()) spaces.clip_to_bounds(values);
+      if (result.data() == wanted.actions.data()) {
+        policy->scale_actions(values);
+        spaces.clip_to_bounds(values);
+      }
       if (std::fwrite(values.data(), sizeof(float), values.size(), stdout) != values.size()) fail("cannot write");
     }
   }

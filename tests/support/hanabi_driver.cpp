@@ -112,7 +112,8 @@ std::string contents_of(const Path& path) {
 void drive_hanabi(const std::vector<std::string>& words) {
   if (words.size() < 4) fail("expected a mode, two files and an env.id");
   ConfigReader config(Document{"command line", {}}.with({words.begin() + 3, words.end()}));
-  const std::shared_ptr<const EnvSpec> env_spec = read_env_spec(config, {});
+  EnvContext context;
+  const std::shared_ptr<const EnvSpec> env_spec = read_env_spec(config, {context});
   config.finish();
   HanabiDriver driver(*env_spec, words[0], contents_of(words[2]));
   const std::string starts = contents_of(words[1]);

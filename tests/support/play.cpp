@@ -103,7 +103,9 @@ int main(int argc, char** argv) {
     const std::vector<std::string> words(argv, argv + argc);
     const Index slots = std::stol(words.at(2));
     const Index threads = std::stol(words.at(3));
-    const auto env_spec = read_environment(Document{"command line", {}}.with({words.begin() + 4, words.end()}));
+    EnvContext context;
+    const auto env_spec =
+        read_environment(Document{"command line", {}}.with({words.begin() + 4, words.end()}), context);
     nlohmann::json told = describe_env_spec(*env_spec);
     told["allocations"] = play(*env_spec, words.at(1), slots, threads);
     fmt::print("{}\n", told.dump());

@@ -4,15 +4,13 @@
 #include <cstring>
 #include <fstream>
 
-#include "algorithms/off_policy/ddpg/ddpg.hpp"
 #include "algorithms/off_policy/r2d2/r2d2.hpp"
+#include "algorithms/off_policy/transition_learner.hpp"
 #include "algorithms/on_policy/ppo/ppo.hpp"
 #include "device/cpu/cpu_device.hpp"
 #include "device/rank_memory.hpp"
 #include "distributed/job.hpp"
-#include "plan/planner.hpp"
 #include "support/allocation_counter.hpp"
-#include "train/start_up.hpp"
 #include "train/train.hpp"
 
 namespace lockstep {
@@ -143,12 +141,13 @@ class RecordedReducer final : public Reducer {
   bool captured_ = false;
 };
 
-void dump_batches(const Dump& dump, Device& device, const Learner& learner) {
+void dump_batches(const Dump& dump, Device& device, const Components& components) {
+  const Learner& learner = *components.learner;
   if (const auto* ppo = dynamic_cast<const Ppo*>(&learner)) {
-    dump.append("actions", DType::kFloat32, device, ppo->rollout().actions());
+    dump.append("actions", DType::kFloat32, device, components.collector.trajectory().actions);
     dump.append("order", DType::kInt32, device, ppo->minibatches().order);
-  } else if (const auto* ddpg = dynamic_cast<const Ddpg*>(&learner)) {
-    const Transitions& batch = ddpg->batch();
+  } else if (const auto* transitions = dynamic_cast<const TransitionLearner*>(&learner)) {
+    const Transitions& batch = transitions->batch();
     for (Index row = 0; row < batch.rows; ++row) {
       dump.append("batch/slots", batch.windows[row].slot);
       dump.append("batch/rows", batch.windows[row].first);
@@ -163,41 +162,22 @@ void dump_batches(const Dump& dump, Device& device, const Learner& learner) {
   }
 }
 
-// A rank that has started, as in `train` but without its loop.
-struct StartedRank {
-  StartedRank(const Group& world, const Settings& settings)
-      : console(world),
-        hardware(world, settings, console),
-        shard{world.rank(), world.size(), limits_of(start_hardware(world, settings, hardware)),
-              hardware.machine().uses_gpus()} {
-    memory =
-        RankMemory::make(hardware.device(), [&](const MemoryScope& scope) { parts.emplace(scope, settings, shard); });
-    components().open_environments(threads);
-    components().start(hardware.device(), world);
-  }
-
-  Components& components() { return parts.value(); }
-  Learner& learner() { return *components().learner; }
-
-  Console console;
-  Hardware hardware;
-  RankShard shard;
-  ThreadPool threads{1};
-  std::unique_ptr<RankMemory> memory;
-  std::optional<Components> parts;
-};
+// The run folder is one that nobody reads.
+TrainRequest train_request(const ProbeRequest& request) {
+  return {request.config, request.overrides, request.folder.string() + ".run"};
+}
 
 ExitCode count_on_rank(const Group& world, const ProbeRequest& request) {
   const Settings settings = read_settings(request.config, request.overrides, world);
-  StartedRank rank(world, settings);
+  const StopToken stop;
+  Trainer trainer(world, settings, train_request(request), stop);
   const Index iterations = settings.total_steps / settings.algorithm->steps_per_iteration(settings.slots);
   for (Index iteration = 0; iteration < iterations; ++iteration) {
     if (iteration == iterations / 2) start_counting_allocations();
-    rank.components().collect(rank.hardware.runtime(), {iteration});
-    rank.learner().learn(rank.hardware.runtime(), {iteration});
+    trainer.step();
   }
   fmt::print("allocations: {}\n", stop_counting_allocations());
-  rank.hardware.disconnect();
+  trainer.rank().hardware().disconnect();
   return ExitCode::kDone;
 }
 
@@ -205,27 +185,26 @@ ExitCode probe_rank(const Group& world, const ProbeRequest& request) {
   Dump dump;
   Settings settings = read_settings(request.config, request.overrides, world);
   settings.env_spec = std::make_shared<RecordedSpec>(settings.env_spec, dump);
-  StartedRank rank(world, settings);
-  Device& device = rank.hardware.device();
-  Learner& learner = rank.learner();
-
-  const Index iterations = divide_up(settings.total_steps, settings.algorithm->steps_per_iteration(settings.slots));
+  const StopToken stop;
+  Trainer trainer(world, settings, train_request(request), stop);
+  TrainingRank& rank = trainer.rank();
+  const Components& components = rank.components();
+  Device& device = rank.hardware().device();
   for (Index iteration = 0;; ++iteration) {
     dump.move_to(request.folder / std::to_string(world.rank()) / std::to_string(iteration));
-    dump.append(rank.memory->state(), device);
-    if (iteration == iterations) break;
-    dump.append("observations", DType::kUInt8, rank.components().envs.buffers().observations);
-    RecordedReducer reducer(rank.hardware.runtime(), rank.components().policy.network().layout(), dump);
-    const Position position{iteration, 1 - static_cast<double>(iteration) / static_cast<double>(iterations)};
-    rank.components().collect(rank.hardware.runtime(), position);
-    dump.append(rank.memory->state(), device, "collected/");
-    const UpdateStats stats = learner.learn({device, world, reducer}, position);
-    if (stats.updates > 0 || dynamic_cast<const Ppo*>(&learner) != nullptr) dump_batches(dump, device, learner);
+    dump.append(rank.state(), device);
+    if (trainer.is_finished()) break;
+    dump.append("observations", DType::kUInt8, components.envs.buffers().observations);
+    trainer.collect();
+    dump.append(rank.state(), device, "collected/");
+    RecordedReducer reducer(rank.hardware().runtime(), components.policy.network().layout(), dump);
+    const UpdateStats stats = trainer.learn(reducer);
+    if (stats.updates > 0 || settings.algorithm->trajectory().keeps_steps) dump_batches(dump, device, components);
     dump.append("updates", stats.updates);
-    dump.append("micro_batch_rows", rank.shard.limits.rows);
+    dump.append("micro_batch_rows", rank.plan().micro_batch_rows);
     for (const Metric& metric : stats.metrics) dump.append(metric.name, metric.value);
   }
-  rank.hardware.disconnect();
+  rank.hardware().disconnect();
   return ExitCode::kDone;
 }
 
@@ -234,10 +213,8 @@ ExitCode replay_steps(const ProbeRequest& request) {
   const std::unique_ptr<Device> device = make_cpu_device();
   ThreadPool threads(2);
   std::optional<VectorEnv> envs;
-  DeviceSpan<std::byte> step_actions;
   const auto memory = RankMemory::make(*device, [&](const MemoryScope& scope) {
     envs.emplace(scope, *settings.env_spec, Range{0, settings.slots});
-    step_actions = scope.device<float>("actions", {std::ssize(envs->buffers().actions)}).as<std::byte>();
   });
   Dump dump;
   dump.move_to(request.folder);
@@ -250,10 +227,10 @@ ExitCode replay_steps(const ProbeRequest& request) {
   if (start.size() != state.size()) fail("start.float64 has {} bytes, not {}", start.size(), state.size());
   std::memcpy(state.data(), start.data(), start.size());
   const std::string actions = read_file(request.folder / "actions.float32").value();
-  for (Bytes at = 0; at < std::ssize(actions); at += step_actions.size()) {
-    device->upload(step_actions, std::as_bytes(std::span(actions)).subspan(at, step_actions.size()));
-    envs->fetch(*device, step_actions.as<float>());
-    envs->step();
+  const std::span<std::byte> step_actions = std::as_writable_bytes(envs->buffers().actions);
+  for (std::size_t at = 0; at < actions.size(); at += step_actions.size()) {
+    std::memcpy(step_actions.data(), &actions[at], step_actions.size());
+    envs->step({0, settings.slots});
     dump.append(envs->buffers());
   }
   return ExitCode::kDone;

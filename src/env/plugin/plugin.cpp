@@ -18,12 +18,12 @@ static_assert(static_cast<int>(DType::kFloat64) == LOCKSTEP_FLOAT64 &&
 static_assert(static_cast<int>(Packing::kBinary) == LOCKSTEP_BINARY &&
               static_cast<int>(Packing::kFrameStack) == LOCKSTEP_FRAME_STACK);
 
-Plugin::Plugin(std::string path, const Value& options) : path_(std::move(path)) {
+Plugin::Plugin(std::string path, const Value& options, const lockstep_plugin* callers) : path_(std::move(path)) {
   for (const Value& item : options.items)
     option_texts_.push_back(item.kind == Value::Kind::kString ? item.text : item.yaml());
   for (std::size_t i = 0; i + 1 < option_texts_.size(); i += 2)
     options_.push_back({option_texts_[i].c_str(), option_texts_[i + 1].c_str()});
-  open();
+  open(find_calls(callers));
   describe();
 }
 
@@ -31,11 +31,10 @@ void Plugin::require(bool condition, const std::string& otherwise) const {
   if (!condition) bad_input("the plugin {} {}", path_, otherwise);
 }
 
-const lockstep_plugin* Plugin::find_calls() const {
+const lockstep_plugin* Plugin::find_calls(const lockstep_plugin* callers) const {
   if (path_ == kCallersPlugin) {
-    require(CallersPlugin::current() != nullptr,
-            "is part of the program that trained this run; name a library with env.id=plugin:PATH");
-    return CallersPlugin::current();
+    require(callers != nullptr, "is part of the program that trained this run; name a library with env.id=plugin:PATH");
+    return callers;
   }
 
   // A bare name would send dlopen to the library path, past a file of that name here.
@@ -48,8 +47,7 @@ const lockstep_plugin* Plugin::find_calls() const {
   return entry();
 }
 
-void Plugin::open() {
-  const lockstep_plugin* given = find_calls();
+void Plugin::open(const lockstep_plugin* given) {
   require(given != nullptr, "returned NULL from lockstep_plugin_entry");
   require(given->version >= 1 && given->version <= LOCKSTEP_PLUGIN_VERSION,
           fmt::format("is for version {} of the interface, and this release has 1 to {}", given->version,

@@ -13,24 +13,11 @@ namespace lockstep {
 
 inline constexpr std::string_view kCallersPlugin = "(caller)";
 
-// While this lives, the path kCallersPlugin means these calls, which are linked into the program. They may be null.
-class CallersPlugin {
- public:
-  explicit CallersPlugin(const lockstep_plugin* calls) { current() = calls; }
-  ~CallersPlugin() { current() = nullptr; }
-  CallersPlugin(const CallersPlugin&) = delete;
-  CallersPlugin& operator=(const CallersPlugin&) = delete;
-
-  static const lockstep_plugin*& current() {
-    thread_local const lockstep_plugin* calls = nullptr;
-    return calls;
-  }
-};
-
 // A plugin's library, opened and asked what it is with these options. Throws if either cannot be used.
 class Plugin {
  public:
-  Plugin(std::string path, const Value& options);
+  // `callers` is what the path kCallersPlugin stands for, and may be null.
+  Plugin(std::string path, const Value& options, const lockstep_plugin* callers);
   Plugin(const Plugin&) = delete;
   Plugin& operator=(const Plugin&) = delete;
 
@@ -43,8 +30,8 @@ class Plugin {
   const lockstep_description& description() const { return description_; }
 
  private:
-  const lockstep_plugin* find_calls() const;
-  void open();
+  const lockstep_plugin* find_calls(const lockstep_plugin* callers) const;
+  void open(const lockstep_plugin* given);
   void describe();
   void check_goals() const;
   void require(bool condition, const std::string& otherwise) const;

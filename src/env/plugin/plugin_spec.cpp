@@ -142,7 +142,7 @@ class PluginBatch final : public Environment {
 
 class PluginSpec final : public EnvSpec {
  public:
-  PluginSpec(const std::string& path, const Value& options) : plugin_(std::make_shared<Plugin>(path, options)) {}
+  explicit PluginSpec(std::shared_ptr<const Plugin> plugin) : plugin_(std::move(plugin)) {}
 
   const Spaces& spaces() const override { return plugin_->spaces(); }
   bool resumes_episodes() const override { return plugin_->description().state_bytes > 0; }
@@ -192,13 +192,13 @@ bool names_plugin(const ConfigReader& config) {
   return id != nullptr && id->text.starts_with(kPrefix);
 }
 
-std::shared_ptr<const EnvSpec> read_plugin_spec(ConfigReader& config, bool open) {
+std::shared_ptr<const EnvSpec> read_plugin_spec(ConfigReader& config, bool open, const EnvContext& context) {
   const std::string path = config.text("env.id").substr(kPrefix.size());
   const Value options = config.mapping("env.options");
   if (path.empty()) config.complain("env.id", "expected a library after the colon, as in plugin:./libmine.so");
   if (!open || config.has_problems()) return nullptr;
   try {
-    return std::make_shared<PluginSpec>(path, options);
+    return std::make_shared<PluginSpec>(std::make_shared<Plugin>(path, options, context.callers_plugin));
   } catch (const Error& error) {
     config.complain("env.id", error.what());
     return nullptr;

@@ -16,11 +16,6 @@ constexpr Index kMaxTrialSlots = 33;
 constexpr Bytes kMeasurableGrowth = 4 * kMiB;
 constexpr double kMaxProbeSeconds = 0.25;
 
-Json& known_findings() {
-  thread_local Json known = Json::object();
-  return known;
-}
-
 Bytes measure_further_slots(Worker& worker, Bytes with_one) {
   Index added = 0;
   Bytes growth = 0;
@@ -101,10 +96,10 @@ std::vector<ValueRange> read_ranges(const Json& pairs) {
 
 }  // namespace
 
-ProbeResult probe(const PythonSettings& settings) {
+ProbeResult probe(const PythonSettings& settings, EnvContext& context) {
   const std::string key = fmt::format("{} {}", settings.to_json(), settings.gpu);
-  if (!known_findings().contains(key)) known_findings().emplace(key, examine(settings));
-  const Json& found = known_findings().at(key);
+  if (!context.probed.contains(key)) context.probed.emplace(key, examine(settings).dump());
+  const Json found = Json::parse(context.probed.at(key));
   const Json& description = found.at("description");
   return {.spaces = read_spaces(description),
           .packings = read_packings(description),
@@ -122,11 +117,5 @@ ProbeResult probe(const PythonSettings& settings) {
           .library_bytes = found.at("library_bytes"),
           .frame_shape = found.at("frame_shape")};
 }
-
-void forget_findings() { known_findings().clear(); }
-
-std::string export_findings() { return known_findings().dump(); }
-
-void import_findings(const std::string& text) { known_findings().update(Json::parse(text)); }
 
 }  // namespace lockstep

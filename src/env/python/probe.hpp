@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "env/env_context.hpp"
 #include "env/environment.hpp"
 #include "env/python/python_settings.hpp"
 
@@ -28,12 +29,6 @@ struct ProbeResult {
 };
 
 // Starts a worker the first time that a job asks about an environment.
-ProbeResult probe(const PythonSettings& settings);
-// Each job starts with this, since a module may have been edited after the last.
-void forget_findings();
-
-// Everything that this rank has found, so that another need not look.
-std::string export_findings();
-void import_findings(const std::string& text);
+ProbeResult probe(const PythonSettings& settings, EnvContext& context);
 
 }  // namespace lockstep

@@ -7,7 +7,8 @@ namespace {
 
 class PythonSpec final : public EnvSpec {
  public:
-  explicit PythonSpec(const PythonSettings& settings) : settings_(settings), probed_(probe(settings)) {}
+  PythonSpec(const PythonSettings& settings, EnvContext& context)
+      : settings_(settings), probed_(probe(settings, context)) {}
 
   const Spaces& spaces() const override { return probed_.spaces; }
   Index useful_threads(Index slots) const override { return slots; }
@@ -43,8 +44,8 @@ class PythonSpec final : public EnvSpec {
 
 }  // namespace
 
-std::shared_ptr<const EnvSpec> make_python_spec(const PythonSettings& settings) {
-  return std::make_shared<PythonSpec>(settings);
+std::shared_ptr<const EnvSpec> make_python_spec(const PythonSettings& settings, EnvContext& context) {
+  return std::make_shared<PythonSpec>(settings, context);
 }
 
 }  // namespace lockstep

@@ -32,7 +32,7 @@ void expect_network_gradient(Workbench& bench, const Graph& graph, const Batch& 
   const auto seed = [&] {
     loss();
     for (const auto& [layer, factors] : weights) bench.write(backward.output_gradient(layer, rows), factors);
-    backward.start(bench.device());
+    backward.zero_gradient(bench.device());
   };
 
   seed();

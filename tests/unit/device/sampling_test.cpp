@@ -68,7 +68,7 @@ std::vector<float> train_briefly(Workbench& bench, const std::string& env_id) {
   parts.open_environments(threads);
   parts.start(bench.device(), alone);
   for (Index iteration = 0; iteration < 2; ++iteration) {
-    parts.learner->collect({bench.device(), alone, reducer}, {iteration});
+    parts.collect({bench.device(), alone, reducer}, iteration);
     EXPECT_EQ(parts.learner->learn({bench.device(), alone, reducer}, {iteration}).updates, 8);
   }
   return bench.get(parts.policy.network().parameters());

@@ -17,7 +17,8 @@ using Record = std::vector<std::byte>;
 
 std::shared_ptr<const EnvSpec> hanabi_with(const std::string& options) {
   ConfigReader config(Document{"test", {}}.with({"env.id=Hanabi-v0", "env.options={" + options + "}"}));
-  std::shared_ptr<const EnvSpec> env_spec = read_env_spec(config, {});
+  EnvContext context;
+  std::shared_ptr<const EnvSpec> env_spec = read_env_spec(config, {context});
   config.finish();
   return env_spec;
 }

@@ -1,11 +1,10 @@
 #pragma once
 
-#include "algorithms/learner.hpp"
+#include "algorithms/algorithm_config.hpp"
 
 namespace lockstep {
 
-// Distributed distributional DDPG (Barth-Maron et al., 2018) with the choices of Acme's d4pg. `env_spec` is null when
-// the environment is unknown, which is an error already.
-std::shared_ptr<const AlgorithmConfig> read_d4pg(ConfigReader& config, const EnvSpec* env_spec, Index slots);
+// Distributed distributional DDPG (Barth-Maron et al., 2018) with the choices of Acme's d4pg.
+std::shared_ptr<const AlgorithmConfig> read_d4pg(ConfigReader& config, const AlgorithmContext& context);
 
 }  // namespace lockstep

@@ -1,1 +1,1 @@
-lockstep_sources(action_bounds.cpp ddpg.cpp ddpg_config.cpp noisy_actors.cpp)
+lockstep_sources(ddpg.cpp ddpg_config.cpp reward_range.cpp)

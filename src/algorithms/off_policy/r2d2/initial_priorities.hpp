@@ -4,27 +4,28 @@
 
 namespace lockstep {
 
-// The actors' estimate of a new sequence's priority, from the n-step errors of the values that they acted on. A seat is
-// a team's place in a slot, and seats are numbered through all slots.
+// Estimates a new sequence's priority from the n-step TD errors of the Q values that were acted on. An agent is a
+// player, or a team whose values are added up, and agents are numbered through all slots.
 class InitialPriorities {
  public:
   InitialPriorities(const MemoryScope& memory, const R2d2Settings& settings, Index slots, Index agents);
 
   void start_episode(Index agent);
-  // `best` and `taken` are the team's values before the step.
-  void add_step(Index agent, double best, double taken, double reward, bool terminated);
-  // Of the errors since the last forget().
+  void start_sequence(Index agent);
+  // The Q values are those before the step.
+  void add_step(Index agent, double max_q, double taken_q, double reward, bool terminated);
+  // Of the sequence under way.
   double priority(Index agent) const;
-  void forget(Index agent);
 
  private:
-  enum Field { kSteps, kLargest, kSum, kCount, kPartialErrors };
+  // The columns of an agent's row. From kPartialErrors on are the errors that await their last rewards, newest first.
+  enum Column { kPending, kMaxError, kErrorSum, kErrorCount, kPartialErrors };
 
-  std::span<double> fields(Index agent) const { return fields_.subspan(agent * width_, width_); }
+  std::span<double> row(Index agent) const { return rows_.subspan(agent * width_, width_); }
 
   const R2d2Settings& settings_;
   Index width_;
-  std::span<double> fields_;
+  std::span<double> rows_;
 };
 
 }  // namespace lockstep

@@ -11,43 +11,40 @@ namespace {
 
 constexpr Index kMaxSteps = Index{1} << 20;
 
-class R2d2Config final : public AlgorithmConfig {
+class R2d2Config final : public OffPolicyConfig {
  public:
-  R2d2Config(R2d2Settings settings, Index longest) : settings_(std::move(settings)), longest_(longest) {}
+  R2d2Config(const R2d2Settings& settings, Index longest)
+      : OffPolicyConfig(
+            settings.off_policy,
+            {.steps = settings.off_policy.rollout_steps, .downloads_head_outputs = true, .updates_normalizer = true}),
+        settings_(settings),
+        longest_(longest) {}
 
-  const NetworkSettings& network() const override { return settings_.network; }
-
-  // The best legal advantage is the best legal action, so the policy needs no more than that layer.
   PolicyDescription describe_policy(const Spaces& spaces) const override {
     constexpr double kGain = std::numbers::inv_sqrt3;  // gives the variance of PyTorch's default
-    PolicyDescription description = PolicyDescription::with_inputs(spaces, settings_.network.inputs);
-    TrunkBuilder trunk(settings_.network, description, "trunk", kGain);
-    trunk.add_body(settings_.network.hidden);
+    PolicyDescription description = PolicyDescription::with_inputs(spaces, network().inputs);
+    TrunkBuilder trunk(network(), description, "trunk", kGain);
+    trunk.add_body(network().hidden);
     description.action_layer = trunk.add_output(description.action_outputs(), kGain, Activation::kNone, "advantage");
     description.value_layer = trunk.add_output(1, kGain, Activation::kNone, "value");
     if (settings_.label_entry >= 0) {
       const ObservationEntry& labels = spaces.observations[settings_.label_entry];
       trunk.add_output(element_count(labels.shape) * labels.label_classes, kGain, Activation::kNone, "labels");
     }
-    description.normalize_observations = settings_.normalize_observations;
+    description.head_kind = HeadKind::kQValues;
+    description.normalize_observations = settings_.off_policy.normalize_observations;
     return description;
   }
 
-  Index steps_per_iteration(Index slots) const override { return slots * settings_.rollout_steps; }
-  Index updates_per_iteration() const override { return settings_.updates; }
-  Index minibatch_rows(Index slots) const override { return settings_.replay.max_draws(slots) * min_rows(); }
   Index min_rows() const override { return longest_ * settings_.sequences.team; }
   Index max_sequence_length() const override { return longest_; }
   Index max_sequences(Index slots) const override {
-    return settings_.replay.max_draws(slots) * settings_.sequences.team;
+    return settings_.off_policy.replay.max_draws(slots) * settings_.sequences.team;
   }
   bool has_ragged_batches() const override { return true; }
-  ReplaySaving replay_saving() const override { return settings_.replay.saving; }
-  std::vector<std::string> smaller() const override { return settings_.replay.smaller(); }
 
-  std::unique_ptr<Learner> make(const MemoryScope& memory, Policy& policy, const ActingSide& side,
-                                std::uint64_t seed) const override {
-    return std::make_unique<R2d2>(memory, settings_, policy, side, seed);
+  std::unique_ptr<Learner> make_learner(const LearnerContext& context) const override {
+    return std::make_unique<R2d2>(context, settings_);
   }
 
  private:
@@ -57,8 +54,8 @@ class R2d2Config final : public AlgorithmConfig {
 
 SequenceShape read_sequences(ConfigReader& config, const EnvSpec* env_spec) {
   SequenceShape shape;
-  const bool together = config.choice("algorithm.method", "vdn", {"iql", "vdn"}) == "vdn";
-  shape.team = env_spec != nullptr && together ? env_spec->spaces().players : 1;
+  const bool is_vdn = config.choice("algorithm.method", "vdn", {"iql", "vdn"}) == "vdn";
+  shape.team = env_spec != nullptr && is_vdn ? env_spec->spaces().players : 1;
   shape.n_step = config.integer("algorithm.n_step", 3, {1, kMaxSteps});
   if (env_spec != nullptr && env_spec->episode_codec() != nullptr) {
     for (const char* key : {"algorithm.sequence_length", "algorithm.burn_in"}) {
@@ -85,36 +82,39 @@ void read_labels(ConfigReader& config, const EnvSpec* env_spec, R2d2Settings& se
 
 }  // namespace
 
-std::shared_ptr<const AlgorithmConfig> read_r2d2(ConfigReader& config, const EnvSpec* env_spec, Index slots) {
+std::shared_ptr<const AlgorithmConfig> read_r2d2(ConfigReader& config, const AlgorithmContext& context) {
+  const EnvSpec* env_spec = context.env_spec;
   R2d2Settings settings;
+  OffPolicySettings& common = settings.off_policy;
   settings.sequences = read_sequences(config, env_spec);
-  settings.rollout_steps = config.integer("algorithm.rollout_steps", 8, {1, kMaxSteps});
-  settings.updates = config.integer("algorithm.updates", 1, {1, kMaxSteps});
-  settings.target_every = config.integer("algorithm.target_every", 200, {1});
-  settings.learning_rate = config.real("algorithm.learning_rate", 1e-3, {0, 1});
-  settings.gamma = config.real("algorithm.gamma", 0.99, {0, 1});
+  common.rollout_steps = config.integer("algorithm.rollout_steps", 8, {1, kMaxSteps});
+  common.updates = config.integer("algorithm.updates", 1, {1, kMaxSteps});
+  common.target_every = config.integer("algorithm.target_every", 200, {1});
+  common.optimizer.learning_rate = config.real32("algorithm.learning_rate", 1e-3, {0, 1});
+  common.gamma = config.real("algorithm.gamma", 0.99, {0, 1});
   settings.reward_clip = config.flag("algorithm.clip_rewards", false) ? 1 : INFINITY;
   settings.epsilon = config.real("algorithm.epsilon", 0.1, {0, 1});
   settings.epsilon_exponent = config.real("algorithm.epsilon_exponent", 7, {0, 100});
   settings.priority_mix = config.real("algorithm.priority_mix", 0.9, {0, 1});
-  settings.optimizer.max_grad_norm =
-      static_cast<float>(config.real("algorithm.max_gradient_norm", 5, Interval::at_least(0)));
-  settings.optimizer.moments.epsilon = static_cast<float>(config.real("algorithm.adam_epsilon", 1.5e-5, {1e-12, 1}));
-  settings.network = read_network_for(config, env_spec, NetworkFamily::kQValues,
-                                      {.hidden = {128}, .activation = Activation::kRelu, .lstm = {128}});
-  settings.normalize_observations =
-      config.flag("algorithm.normalize_observations", has_large_vectors(env_spec, settings.network.inputs));
+  common.optimizer.max_grad_norm = config.real32("algorithm.max_gradient_norm", 5, Interval::at_least(0));
+  common.optimizer.moments.epsilon = config.real32("algorithm.adam_epsilon", 1.5e-5, {1e-12, 1});
+  common.network = read_network_for(config, env_spec, {.lstm = true},
+                                    {.hidden = {128}, .activation = Activation::kRelu, .lstm = {128}});
+  common.normalize_observations =
+      config.flag("algorithm.normalize_observations", has_large_vectors(env_spec, common.network.inputs));
   read_labels(config, env_spec, settings);
+  config.fix_on_resume({"algorithm.method", "algorithm.n_step", "algorithm.sequence_length", "algorithm.burn_in",
+                        "algorithm.rollout_steps", "algorithm.normalize_observations"});
 
   const bool games = env_spec != nullptr && env_spec->episode_codec() != nullptr;
-  settings.replay = ReplaySettings::read(
+  common.replay = ReplaySettings::read(
       config,
       {.capacity = games ? 8192 : 200'000,
        .warmup = 1000,
        .batch_size = 32,
        .priority_exponent = 0.6,
        .importance_exponent = 0.4,
-       .slots = slots,
+       .slots = context.slots,
        .min_per_slot = games || env_spec == nullptr ? 1 : min_fixed_length_rows(*env_spec, settings.sequences)});
   if (env_spec == nullptr) return nullptr;
   const std::vector<ActionSpec>& heads = env_spec->spaces().actions;
@@ -124,7 +124,7 @@ std::shared_ptr<const AlgorithmConfig> read_r2d2(ConfigReader& config, const Env
                                 env_spec->spaces().describe()));
   }
   const Index longest = settings.sequences.longest(*env_spec);
-  return std::make_shared<R2d2Config>(std::move(settings), longest);
+  return std::make_shared<R2d2Config>(settings, longest);
 }
 
 }  // namespace lockstep

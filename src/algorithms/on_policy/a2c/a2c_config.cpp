@@ -4,26 +4,26 @@
 
 namespace lockstep {
 
-std::shared_ptr<const AlgorithmConfig> read_a2c(ConfigReader& config, const EnvSpec* env_spec, Index total_steps) {
-  PpoSettings settings = read_actor_critic(config, env_spec,
+std::shared_ptr<const AlgorithmConfig> read_a2c(ConfigReader& config, const AlgorithmContext& context) {
+  PpoSettings settings = read_actor_critic(config, context.env_spec,
                                            {.rollout_steps = 5,
                                             .learning_rate = 7e-4,
                                             .gae_lambda = 1,
                                             .value_weight = 1,
                                             .normalize_advantages = false,
-                                            .initial_log_std = default_log_std(total_steps)});
+                                            .initial_log_std = default_log_std(context.total_steps)});
   settings.epochs = 1;
   settings.minibatches = 1;
   settings.uses_ratio = false;
   settings.optimizer.method = OptimizerMethod::kRmsProp;
   settings.optimizer.moments.beta2 = config.real("algorithm.rmsprop_decay", 0.99, {0, 0.999999});
-  settings.optimizer.moments.epsilon = static_cast<float>(config.real("algorithm.rmsprop_epsilon", 1e-5, {1e-12, 1}));
+  settings.optimizer.moments.epsilon = config.real32("algorithm.rmsprop_epsilon", 1e-5, {1e-12, 1});
   for (const char* key : {"epochs", "minibatches", "batch_size", "clip_range", "clip_range_schedule", "clip_value",
                           "target_kl", "adam_epsilon"}) {
     config.inapplicable(std::string("algorithm.") + key,
                         "does not apply to a2c, which takes one RMSProp step on each rollout; remove it");
   }
-  settings.network = read_actor_critic_network(config, env_spec);
+  settings.network = read_actor_critic_network(config, context.env_spec);
   return make_ppo_config(settings);
 }
 

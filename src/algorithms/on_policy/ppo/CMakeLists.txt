@@ -1,1 +1,1 @@
-lockstep_sources(packed_slices.cpp ppo.cpp ppo_config.cpp ppo_defaults.cpp rollout_buffer.cpp)
+lockstep_sources(advantages.cpp packed_slices.cpp ppo.cpp ppo_config.cpp ppo_defaults.cpp)

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "algorithms/on_policy/ppo/rollout_buffer.hpp"
+#include "device/device.hpp"
+#include "memory/memory_layout.hpp"
 
 namespace lockstep {
 

@@ -1,10 +1,8 @@
 #pragma once
 
-#include "algorithms/learner.hpp"
+#include "algorithms/algorithm_config.hpp"
+#include "algorithms/on_policy/ppo/advantages.hpp"
 #include "algorithms/on_policy/ppo/ppo_defaults.hpp"
-#include "algorithms/on_policy/ppo/rollout_buffer.hpp"
-#include "config/reader.hpp"
-#include "nn/optimizer.hpp"
 
 namespace lockstep {
 
@@ -19,9 +17,10 @@ struct Schedule {
 };
 
 struct PpoSettings {
-  RolloutSettings rollout;
+  AdvantageSettings advantages;
   OptimizerSettings optimizer;
   NetworkSettings network;
+  Index rollout_steps = 0;
   Index epochs = 0;
   Index minibatches = 0;
   Schedule learning_rate;
@@ -32,18 +31,21 @@ struct PpoSettings {
   bool uses_ratio = true;
   bool normalize_advantages = false;
   bool normalize_observations = false;
+  bool clip_rewards = false;
   bool scale_actions = false;
   float bounds_weight = 0;
   float initial_log_std = 0;
+
+  // Of each slot in a minibatch. A recurrent policy learns from them in order.
+  Index slice_steps() const { return std::max<Index>(rollout_steps / minibatches, 1); }
 };
 
 // `env_spec` is null when the environment is unknown, which is an error already.
 NetworkSettings read_actor_critic_network(ConfigReader& config, const EnvSpec* env_spec);
 // The other keys that PPO and A2C share.
 PpoSettings read_actor_critic(ConfigReader& config, const EnvSpec* env_spec, const ActorCriticDefaults& defaults);
-std::shared_ptr<const AlgorithmConfig> make_ppo_config(PpoSettings settings);
+std::shared_ptr<const AlgorithmConfig> make_ppo_config(const PpoSettings& settings);
 
-std::shared_ptr<const AlgorithmConfig> read_ppo(ConfigReader& config, const EnvSpec* env_spec, Index slots,
-                                                Index total_steps);
+std::shared_ptr<const AlgorithmConfig> read_ppo(ConfigReader& config, const AlgorithmContext& context);
 
 }  // namespace lockstep

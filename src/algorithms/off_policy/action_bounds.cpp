@@ -1,4 +1,4 @@
-#include "algorithms/off_policy/ddpg/action_bounds.hpp"
+#include "algorithms/off_policy/action_bounds.hpp"
 
 #include <fmt/ranges.h>
 
@@ -39,7 +39,7 @@ std::vector<ActionSpec> with_bounds(std::vector<ActionSpec> heads, const std::ve
 }  // namespace
 
 std::vector<std::string> action_bounds_overrides(const PolicyDescription& policy) {
-  if (!policy.deterministic || !std::ranges::all_of(policy.spaces.actions, is_bounded)) return {};
+  if (!policy.is_deterministic() || !std::ranges::all_of(policy.spaces.actions, is_bounded)) return {};
   std::vector<double> bounds;
   for (const ActionSpec& head : policy.spaces.actions) {
     for (std::size_t column = 0; column < head.low.size(); ++column)

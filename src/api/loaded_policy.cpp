@@ -1,4 +1,4 @@
-#include "eval/loaded_policy.hpp"
+#include "api/loaded_policy.hpp"
 
 #include "device/cpu/cpu_device.hpp"
 
@@ -19,18 +19,17 @@ LoadedPolicy::LoadedPolicy(const Path& model, const PolicyDescription& descripti
   parts.policy.sync_to_device(*device_);
 }
 
-void LoadedPolicy::act(std::span<const std::byte> records, std::span<float> actions,
-                       const std::optional<Exploration>& exploration) {
+void LoadedPolicy::act(std::span<const std::byte> records, std::span<float> actions) {
   const Parts& parts = parts_.value();
   device_->upload(parts.records, records);
-  parts.policy.act(*device_, parts.records,
-                   {.actions = parts.actions, .exploration = exploration, .states = parts.states});
+  parts.policy.act(*device_, parts.records, parts.states, {.actions = parts.actions, .next_states = parts.states});
   device_->download(actions, parts.actions);
   device_->synchronize();
+  parts.policy.scale_actions(actions);
   spaces().clip_to_bounds(actions);
 }
 
-void LoadedPolicy::forget(Index row) {
+void LoadedPolicy::reset_state(Index row) {
   const Index width = parts_.value().policy.description().graph.state_width();
   device_->launch(Fill{parts_.value().states.subspan(row * width, width), 0});
 }

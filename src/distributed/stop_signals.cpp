@@ -1,4 +1,4 @@
-#include "distributed/signals.hpp"
+#include "distributed/stop_signals.hpp"
 
 #include <atomic>
 
@@ -7,7 +7,7 @@
 namespace lockstep {
 namespace {
 
-std::atomic<bool> signalled = false;
+StopToken signalled;
 
 }  // namespace
 
@@ -16,22 +16,17 @@ bool asks_for_stop(int signal) {
   return signal != SIGHUP || sigaction(signal, nullptr, &present) != 0 || present.sa_handler != SIG_IGN;
 }
 
-void catch_stop_signals() {
+const StopToken& catch_stop_signals() {
   if (std::signal(SIGPIPE, SIG_IGN) == SIG_ERR) fail("cannot ignore SIGPIPE: {}", errno_text());
   for (const int signal : kStopSignals) {
     if (!asks_for_stop(signal)) continue;
     struct sigaction action {};
-    action.sa_handler = [](int) { signalled = true; };
+    action.sa_handler = [](int) { signalled.request_stop(); };
     // On the stack that prepare_for_onednn() sets aside, because the thread's own is not always safe.
     action.sa_flags = SA_ONSTACK | SA_RESTART | (signal == SIGINT ? static_cast<int>(SA_RESETHAND) : 0);
     if (sigaction(signal, &action, nullptr) != 0) fail("cannot catch signal {}: {}", signal, errno_text());
   }
+  return signalled;
 }
-
-bool stop_was_signalled() { return signalled; }
-
-void ask_for_stop() { signalled = true; }
-
-void withdraw_stop() { signalled = false; }
 
 }  // namespace lockstep

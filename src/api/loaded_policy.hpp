@@ -16,10 +16,9 @@ class LoadedPolicy {
 
   const Spaces& spaces() const { return parts_.value().policy.description().spaces; }
   // The most likely actions for a record of each row, within their bounds.
-  void act(std::span<const std::byte> records, std::span<float> actions,
-           const std::optional<Exploration>& exploration = {});
+  void act(std::span<const std::byte> records, std::span<float> actions);
   // At the start of a row's episode.
-  void forget(Index row);
+  void reset_state(Index row);
 
  private:
   struct Parts {

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+
+#include "algorithms/learner.hpp"
+
+namespace lockstep {
+
+struct AdvantageSettings {
+  double gamma = 0;
+  double gae_lambda = 0;
+  bool normalize_rewards = false;  // by the deviation of the discounted return, as VecNormalize does
+};
+
+// Generalised advantage estimation (Schulman et al., 2016) on the collector's trajectory.
+class AdvantageEstimator {
+ public:
+  AdvantageEstimator(const LearnerContext& context, const AdvantageSettings& settings);
+
+  // [steps, slots]
+  DeviceSpan<float> advantages() const { return advantages_; }
+  // After a rollout. Every rank calls it.
+  void estimate(const Runtime& runtime);
+
+ private:
+  void update_reward_normalizer(RunningMoments& moments, const Group& world);
+
+  AdvantageSettings settings_;
+  const Policy& policy_;
+  const Collector& collector_;
+  Index slots_;
+  DeviceSpan<float> advantages_;
+  std::optional<RunningMoments> return_moments_;
+  std::span<double> discounted_returns_;
+};
+
+}  // namespace lockstep

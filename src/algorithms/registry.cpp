@@ -1,0 +1,44 @@
+#include "algorithms/registry.hpp"
+
+#include <array>
+
+#include "algorithms/off_policy/d4pg/d4pg_config.hpp"
+#include "algorithms/off_policy/her/her_config.hpp"
+#include "algorithms/off_policy/r2d2/r2d2_config.hpp"
+#include "algorithms/on_policy/a2c/a2c_config.hpp"
+#include "algorithms/on_policy/ppo/ppo_config.hpp"
+
+namespace lockstep {
+
+namespace {
+
+struct AlgorithmEntry {
+  const char* name;
+  std::shared_ptr<const AlgorithmConfig> (*read)(ConfigReader&, const AlgorithmContext&);
+};
+
+// A table, because the linker drops a static library's files that only register themselves.
+constexpr std::array kAlgorithms = {
+    AlgorithmEntry{"ppo", read_ppo},    //
+    AlgorithmEntry{"a2c", read_a2c},    //
+    AlgorithmEntry{"her", read_her},    //
+    AlgorithmEntry{"d4pg", read_d4pg},  //
+    AlgorithmEntry{"r2d2", read_r2d2},  //
+};
+
+}  // namespace
+
+std::shared_ptr<const AlgorithmConfig> read_algorithm(ConfigReader& config, const AlgorithmContext& context) {
+  std::vector<std::string> names;
+  names.reserve(kAlgorithms.size());
+  for (const AlgorithmEntry& entry : kAlgorithms) names.emplace_back(entry.name);
+  const std::string name = config.choice("algorithm.name", std::nullopt, names);
+  config.fix_on_resume("algorithm.name");
+  for (const AlgorithmEntry& entry : kAlgorithms) {
+    if (name == entry.name) return entry.read(config, context);
+  }
+  for (const char* section : {"algorithm", "network", "replay"}) config.skip(section);
+  return nullptr;
+}
+
+}  // namespace lockstep

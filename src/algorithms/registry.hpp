@@ -1,0 +1,10 @@
+#pragma once
+
+#include "algorithms/algorithm_config.hpp"
+
+namespace lockstep {
+
+// Reads the algorithm, network and replay sections. Null if `config` has noted a problem that leaves them unknown.
+std::shared_ptr<const AlgorithmConfig> read_algorithm(ConfigReader& config, const AlgorithmContext& context);
+
+}  // namespace lockstep

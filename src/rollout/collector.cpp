@@ -1,0 +1,229 @@
+#include "rollout/collector.hpp"
+
+#include <algorithm>
+
+namespace lockstep {
+
+namespace {
+
+bool value_shares_trunk(const PolicyDescription& description) {
+  return std::ranges::count_if(description.graph.layers(), [&](const LayerSpec& layer) {
+           return layer.inputs == description.graph[description.value_layer].inputs;
+         }) > 1;
+}
+
+// cuDNN's LSTMs are left out of CUDA graphs.
+bool can_capture(const Actor& actor) {
+  const Index rows = actor.envs.group(0).count * actor.envs.spaces().players;
+  return actor.may_use_graphs && actor.policy.description().graph.state_width() == 0 &&
+         rows <= CapturedGraph::kMaxChunks * actor.policy.network().max_rows();
+}
+
+}  // namespace
+
+Collector::Collector(const MemoryScope& memory, const Actor& actor, const TrajectorySpec& spec)
+    : spec_(spec),
+      policy_(actor.policy),
+      envs_(actor.envs),
+      players_(envs_.spaces().players),
+      rows_(envs_.slots().count * players_),
+      record_bytes_(envs_.spaces().record_bytes()),
+      action_width_(envs_.spaces().action_width()),
+      states_(actor.memory, policy_.description().graph, envs_),
+      is_host_copy_(actor.is_host_copy),
+      computes_values_(spec.keeps_steps &&
+                       (states_.width() > 0 || (!is_host_copy_ && value_shares_trunk(policy_.description())))),
+      captures_(can_capture(actor)) {
+  const MemoryScope own = actor.memory.within("actors");
+  const Index head_width = policy_.head().output_width();
+  host_actions_ = own.pinned<float>("policy_actions", {rows_, action_width_});
+  if (spec.downloads_head_outputs) host_head_outputs_ = own.pinned<float>("head_outputs", {rows_, head_width});
+  if (policy_.description().head_kind == HeadKind::kQValues) {
+    epsilons_ = {own, "epsilons", {rows_}};
+    own.save("epsilons", StateScope::kSharded, epsilons_.host, {envs_.slots().count, players_});
+  }
+  if (spec.keeps_steps) {
+    const MemoryScope rollout = memory.within("rollout");
+    trajectory_ = {rollout, policy_, spec, rows_};
+    trajectory_.rewards = {rollout, "rewards", {spec.steps, rows_}};
+    trajectory_.endings = {rollout, "endings", {spec.steps, rows_}};
+    acted_ = is_host_copy_ ? Trajectory(actor.memory.within("rollout"), policy_, spec, rows_) : trajectory_;
+    final_observations_ = actor.memory.device<std::byte>("rollout/final_observations", {rows_, record_bytes_});
+  }
+  if (captures_) cursors_ = {own, "step/cursors", {envs_.groups(), 2}};
+  if (captures_ || !spec.keeps_steps) {
+    one_step_.observations = own.device<std::byte>("step/observations", {rows_, record_bytes_});
+    one_step_.actions = own.device<float>("step/actions", {rows_, action_width_});
+    if (spec.keeps_steps || spec.downloads_head_outputs)
+      one_step_.head_outputs = own.device<float>("step/head_outputs", {rows_, head_width});
+    if (computes_values_) one_step_.values = own.device<float>("step/values", {rows_});
+  }
+}
+
+Collector::StepArrays Collector::arrays_at(const Trajectory& trajectory, Index step, Range slots) const {
+  StepArrays arrays{at(trajectory.observations, step, slots, record_bytes_),
+                    {.actions = at(trajectory.actions, step, slots, action_width_)}};
+  if (!trajectory.head_outputs.empty())
+    arrays.outputs.head_outputs = at(trajectory.head_outputs, step, slots, policy_.head().output_width());
+  if (computes_values_) arrays.outputs.values = at(trajectory.values, step, slots);
+  return arrays;
+}
+
+Collector::StepArrays Collector::arrays_for_acting(Index step, Range slots) const {
+  StepArrays arrays = spec_.keeps_steps ? arrays_at(acted_, step, slots) : arrays_at(one_step_, 0, slots);
+  arrays.outputs.next_states = states_.rows(slots);
+  return arrays;
+}
+
+void Collector::queue_policy(Device& device, const StepArrays& arrays, Range slots, ActMode mode, RandomKey key) const {
+  const EpisodeKeys& episodes = envs_.keys();
+  // No seed of a config has the top bit, so evaluation does not repeat the draws of training.
+  key.seed = episodes.purpose == Purpose::kEvaluationEpisodes ? episodes.seed | std::uint64_t{1} << 63 : episodes.seed;
+  key.first_row = (episodes.first_slot + slots.first) * players_;
+  Exploration exploration{key, spec_.noise};
+  if (mode == ActMode::kExplore) {
+    device.upload(envs_.of_slots(epsilons_.device, slots), envs_.of_slots(epsilons_.host, slots));
+    exploration.epsilons = envs_.of_slots(epsilons_.device, slots);
+  }
+  device.upload(arrays.observations, envs_.of_slots(envs_.buffers().observations, slots));
+  policy_.act(device, arrays.observations, states_.rows(slots), arrays.outputs, mode, exploration);
+  device.download(envs_.of_slots(host_actions_, slots), arrays.outputs.actions);
+  if (spec_.downloads_head_outputs)
+    device.download(envs_.of_slots(host_head_outputs_, slots), arrays.outputs.head_outputs);
+}
+
+void Collector::queue_for_graph(Device& device, Index group) const {
+  const Range slots = envs_.group(group);
+  const DeviceSpan<Index> cursor = cursors_.device.subspan(2 * group, 2);
+  device.upload(cursor, cursors_.host.subspan(2 * group, 2));
+  const StepArrays arrays = arrays_at(one_step_, 0, slots);
+  queue_policy(device, arrays, slots, ActMode::kExplore, {.step_on_device = cursor.from(1)});
+  if (!spec_.keeps_steps) return;
+  const auto store = [&]<class T>(DeviceSpan<T> all_steps, DeviceSpan<T> step) {
+    const Index width = step.size() / (slots.count * players_);
+    if (width == 0) return;
+    device.launch(StoreStep<T>{all_steps.from(slots.first * players_ * width), rows_ * width, cursor, step});
+  };
+  store(acted_.observations, arrays.observations);
+  store(acted_.actions, arrays.outputs.actions);
+  store(acted_.head_outputs, arrays.outputs.head_outputs);
+  store(acted_.values, arrays.outputs.values);
+}
+
+void Collector::warm_up(Device& device, GraphCapturer& capturer) {
+  const Network::FrozenWeights frozen(policy_.network(), device);
+  const Index last = spec_.steps - 1;
+  for (Index group = 0; group < envs_.groups(); ++group) {
+    const Range slots = envs_.group(group);
+    StepArrays arrays = arrays_for_acting(last, slots);
+    arrays.outputs.next_states = {};
+    if (!captures_) {
+      queue_policy(device, arrays, slots, ActMode::kExplore, {});
+      continue;
+    }
+    std::ranges::fill(cursors_.host.subspan(2 * group, 2), last);
+    capturer.warm_up(device, graphs_.at(group),
+                     {"an acting step",
+                      [&] { queue_for_graph(device, group); },
+                      {arrays.observations, arrays.outputs.actions.as<std::byte>(),
+                       arrays.outputs.head_outputs.as<std::byte>(), arrays.outputs.values.as<std::byte>()},
+                      std::as_writable_bytes(envs_.of_slots(host_actions_, slots))});
+  }
+  device.synchronize();
+}
+
+void Collector::collect(Device& device, ActMode mode, Index first_step, StepObserver& observer) {
+  const Network::FrozenWeights frozen(policy_.network(), device);
+  observer.before_rollout();
+  const Index groups = envs_.groups();
+  const Index turns = spec_.steps * groups;
+  const auto start = [&](Index turn) {
+    if (turn < turns) start_step(device, turn % groups, mode, turn / groups, first_step, observer);
+  };
+  start(0);
+  for (Index turn = 0; turn < turns; ++turn) {
+    device.synchronize();
+    // With two groups, the device acts for one while the other's environments step.
+    if (groups > 1) start(turn + 1);
+    finish_step(device, turn % groups, turn / groups, first_step, observer);
+    if (groups == 1) start(turn + 1);
+  }
+  if (spec_.keeps_steps) keep_last_observations(device);
+}
+
+void Collector::start_step(Device& device, Index group, ActMode mode, Index step, Index first_step,
+                           StepObserver& observer) {
+  const Range slots = envs_.group(group);
+  states_.reset_at_episode_starts(device, slots);
+  observer.before_act(device, slots, first_step + step);
+  if (spec_.keeps_steps && states_.width() > 0 && step % spec_.state_interval == 0) {
+    device.launch(
+        Copy{at(acted_.recurrent_states, step / spec_.state_interval, slots, states_.width()), states_.rows(slots)});
+  }
+  if (mode == ActMode::kExplore && graphs_.at(group).is_captured()) {
+    cursors_.host[2 * group] = step;
+    cursors_.host[2 * group + 1] = first_step + step;
+    graphs_.at(group).launch(device);
+  } else {
+    queue_policy(device, arrays_for_acting(step, slots), slots, mode, {.step = first_step + step});
+  }
+  if (spec_.updates_normalizer) policy_.loader().observe(envs_.of_slots(envs_.buffers().observations, slots));
+}
+
+void Collector::finish_step(Device& device, Index group, Index step, Index first_step, StepObserver& observer) {
+  const Range slots = envs_.group(group);
+  const std::span<float> actions = envs_.of_slots(envs_.buffers().actions, slots);
+  std::ranges::copy(envs_.of_slots(host_actions_, slots), actions.begin());
+  policy_.scale_actions(actions);
+  std::ranges::copy(actions, envs_.of_slots(envs_.buffers().greedy_actions, slots).begin());
+  observer.before_step(device, slots, first_step + step);
+  envs_.step(slots);
+  if (spec_.keeps_steps) keep_outcome(device, slots, step);
+  observer.after_step(slots);
+}
+
+void Collector::keep_outcome(Device& device, Range slots, Index step) {
+  bool any_truncated = false;
+  for (Index slot = slots.first; slot < slots.end(); ++slot) {
+    const Ending ending = envs_.ending(slot);
+    any_truncated = any_truncated || ending == Ending::kTruncated;
+    for (Index row = slot * players_; row < (slot + 1) * players_; ++row) {
+      trajectory_.endings.host[step * rows_ + row] = ending;
+      trajectory_.rewards.host[step * rows_ + row] =
+          clamped(envs_.buffers().rewards[row], -spec_.reward_clip, spec_.reward_clip);
+    }
+  }
+  if (!any_truncated) return;
+  // Valued now, because keeping every final observation would double the trajectory.
+  const DeviceSpan<std::byte> records = envs_.of_slots(final_observations_, slots);
+  device.upload(records, envs_.of_slots(envs_.buffers().final_observations, slots));
+  policy_.act(device, records, states_.rows(slots), {.values = at(acted_.final_values, step, slots)});
+}
+
+void Collector::keep_last_observations(Device& device) {
+  const Range all{0, envs_.slots().count};
+  const DeviceSpan<std::byte> records = at(acted_.observations, spec_.steps, all, record_bytes_);
+  states_.reset_at_episode_starts(device, all);
+  device.upload(records, envs_.buffers().observations);
+  if (computes_values_)
+    policy_.act(device, records, states_.rows(all), {.values = at(acted_.values, spec_.steps, all)});
+}
+
+void Collector::upload_trajectory(Device& learning) const {
+  trajectory_.rewards.upload(learning);
+  trajectory_.endings.upload(learning);
+  if (!is_host_copy_) return;
+  learning.upload(trajectory_.observations, host_view(acted_.observations));
+  for (const auto array : {&Trajectory::actions, &Trajectory::head_outputs, &Trajectory::values,
+                           &Trajectory::final_values, &Trajectory::recurrent_states})
+    learning.upload(trajectory_.*array, host_view(acted_.*array));
+}
+
+void Collector::act(Device& device, ActMode mode, Index step) {
+  const Range all{0, envs_.slots().count};
+  states_.reset_at_episode_starts(device, all);
+  queue_policy(device, arrays_for_acting(0, all), all, mode, {.step = step});
+  device.synchronize();
+}
+
+}  // namespace lockstep

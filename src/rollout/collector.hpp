@@ -1,0 +1,106 @@
+#pragma once
+
+#include <array>
+
+#include "device/captured_graph.hpp"
+#include "rollout/recurrent_states.hpp"
+#include "rollout/trajectory.hpp"
+
+namespace lockstep {
+
+// A policy, the environments that it acts in, and where it runs.
+struct Actor {
+  MemoryScope memory;
+  Policy& policy;
+  VectorEnv& envs;
+  // Under actors.device: cpu on a GPU, the policy is a copy of the learner's and its memory is on the host.
+  bool is_host_copy = false;
+  bool may_use_graphs = false;
+};
+
+// Follows a rollout. `slots` are a group of the rank's, and `step` counts the steps that each has taken before.
+class StepObserver {
+ public:
+  virtual ~StepObserver() = default;
+
+  virtual void before_rollout() {}
+  // The slots' observations and recurrent states are those that the policy is about to act on.
+  virtual void before_act(Device& /*device*/, Range /*slots*/, Index /*step*/) {}
+  // The actions are in the environments' buffers, where they may be changed.
+  virtual void before_step(Device& /*device*/, Range /*slots*/, Index /*step*/) {}
+  virtual void after_step(Range /*slots*/) {}
+};
+
+// Steps environments with a policy's actions, for training, evaluation and video alike.
+class Collector {
+ public:
+  // `memory` is the learner's, in which the trajectory ends up.
+  Collector(const MemoryScope& memory, const Actor& actor, const TrajectorySpec& spec);
+  explicit Collector(const Actor& actor) : Collector(actor.memory, actor, {}) {}
+
+  VectorEnv& envs() const { return envs_; }
+  const Policy& policy() const { return policy_; }
+  // Empty unless the spec keeps steps. It stays at one address, so CUDA graphs may read it.
+  const Trajectory& trajectory() const { return trajectory_; }
+  // Whether collecting fills the trajectory's values. If not, they cost less in one large batch afterwards.
+  bool computes_values() const { return computes_values_; }
+  // Of each row at its last step, on the host. The actions are in the policy's units.
+  std::span<const float> actions() const { return host_actions_; }
+  std::span<const float> head_outputs() const { return host_head_outputs_; }
+  // For a policy of Q values, how often each row explores. The learner sets them, and checkpoints keep them.
+  std::span<float> epsilons() const { return epsilons_.host; }
+  const RecurrentStates& recurrent_states() const { return states_; }
+
+  // Runs the device's part of a step to no effect, and captures it as a CUDA graph where it can.
+  void warm_up(Device& device, GraphCapturer& capturer);
+  // Takes the spec's steps. `first_step` counts those that each slot has taken before.
+  void collect(Device& device, ActMode mode, Index first_step, StepObserver& observer);
+  // After collect(), completes the trajectory on the learner's device.
+  void upload_trajectory(Device& learning) const;
+  // Fills actions() for every slot without stepping, for a second policy that plays in another collector's slots.
+  void act(Device& device, ActMode mode, Index step);
+
+ private:
+  struct StepArrays {
+    DeviceSpan<std::byte> observations;
+    PolicyOutputs outputs;
+  };
+
+  // Some slots' part of one step of a trajectory's array.
+  template <class T>
+  DeviceSpan<T> at(DeviceSpan<T> all, Index step, Range slots, Index width = 1) const {
+    return all.subspan((step * rows_ + slots.first * players_) * width, slots.count * players_ * width);
+  }
+  StepArrays arrays_at(const Trajectory& trajectory, Index step, Range slots) const;
+  StepArrays arrays_for_acting(Index step, Range slots) const;
+  void queue_policy(Device& device, const StepArrays& arrays, Range slots, ActMode mode, RandomKey key) const;
+  void queue_for_graph(Device& device, Index group) const;
+  void start_step(Device& device, Index group, ActMode mode, Index step, Index first_step, StepObserver& observer);
+  void finish_step(Device& device, Index group, Index step, Index first_step, StepObserver& observer);
+  void keep_outcome(Device& device, Range slots, Index step);
+  void keep_last_observations(Device& device);
+
+  TrajectorySpec spec_;
+  Policy& policy_;
+  VectorEnv& envs_;
+  Index players_;
+  Index rows_;
+  Bytes record_bytes_;
+  Index action_width_;
+  RecurrentStates states_;
+  bool is_host_copy_;
+  bool computes_values_;
+  bool captures_;
+  Trajectory trajectory_;
+  Trajectory acted_;  // what acting writes to: `trajectory_`, or its like on the host
+  // A graph has fixed addresses, so it works in these and copies them to the step that the cursor names.
+  Trajectory one_step_;
+  Staged<Index> cursors_;  // for each group, the step of the rollout and that of the run
+  std::array<CapturedGraph, VectorEnv::kMaxGroups> graphs_;
+  DeviceSpan<std::byte> final_observations_;
+  std::span<float> host_actions_;
+  std::span<float> host_head_outputs_;
+  Staged<float> epsilons_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <limits>
+
+#include "device/staged.hpp"
+#include "nn/policy.hpp"
+
+namespace lockstep {
+
+// What a learner wants of collecting. Memory is declared only for that.
+struct TrajectorySpec {
+  Index steps = 1;  // of each slot in a rollout
+  // Whether every step is kept in a Trajectory. Otherwise a StepObserver takes what it needs, as into a replay.
+  bool keeps_steps = false;
+  Index state_interval = 1;  // the steps between those whose recurrent states are kept
+  float reward_clip = std::numeric_limits<float>::infinity();  // of the rewards that are kept
+  bool downloads_head_outputs = false;
+  bool updates_normalizer = false;  // with the observations that are acted on
+  ActionNoise noise = {};
+};
+
+// The steps of one rollout, as [steps, rows], where row = slot * players + player.
+struct Trajectory {
+  Trajectory() = default;
+  // Without rewards and endings, which come from the host.
+  Trajectory(const MemoryScope& memory, const Policy& policy, const TrajectorySpec& spec, Index rows) {
+    const Spaces& spaces = policy.description().spaces;
+    observations = memory.device<std::byte>("observations", {spec.steps + 1, rows, spaces.record_bytes()});
+    actions = memory.device<float>("actions", {spec.steps, rows, spaces.action_width()});
+    head_outputs = memory.device<float>("log_probabilities", {spec.steps, rows, policy.head().output_width()});
+    values = memory.device<float>("values", {spec.steps + 1, rows});
+    final_values = memory.device<float>("final_values", {spec.steps, rows});
+    recurrent_states = memory.device<float>(
+        "recurrent_states", {spec.steps / spec.state_interval, rows, policy.description().graph.state_width()});
+  }
+
+  DeviceSpan<std::byte> observations;  // with one more step than the rest
+  DeviceSpan<float> actions;           // in the policy's units
+  DeviceSpan<float> head_outputs;
+  DeviceSpan<float> values;            // with one more step too
+  DeviceSpan<float> final_values;      // of the true last observation, where an episode was truncated
+  DeviceSpan<float> recurrent_states;  // at the start of each state_interval
+  Staged<float> rewards;
+  Staged<Ending> endings;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,110 @@
+#include "train/training_rank.hpp"
+
+#include <algorithm>
+
+#include "core/units.hpp"
+#include "device/cpu/cpu_device.hpp"
+#include "memory/budgets.hpp"
+#include "plan/small_job.hpp"
+#include "train/model_summary.hpp"
+#include "train/start_up.hpp"
+
+namespace lockstep {
+
+TrainingRank::TrainingRank(const Group& world, Console& console, Settings& settings,
+                           const std::optional<ResumePoint>& resume)
+    : world_(world), console_(console), settings_(settings), resume_(resume), hardware_(world, settings, console) {
+  settings.apply_placement(hardware_.machine(), world_.rank());
+  WorkspaceLimits earlier{0, 0};
+  if (resume) {
+    settings.device.gpu_paths = complete(settings.device.gpu_paths, resume->header.gpu_paths);
+    earlier = {resume->header.micro_batch_rows, resume->header.convolution_workspace};
+  }
+  plan_ = start_hardware(world_, settings_, hardware_, earlier);
+  announce_plan();
+  allocate();
+  warm_up();
+  check_gpu_budget();
+}
+
+void TrainingRank::announce_plan() {
+  console_.say(summarize_model(settings_));
+  console_.say(format_placement(plan_, fmt::format("CPU ({})", vector_set_name(widest_vector_set()))) +
+               format_micro_batches(plan_));
+  const Index split = plan_.splits_minibatches() ? plan_.micro_batch_rows : 0;
+  if (resume_ && resume_->header.shards == world_.size() &&
+      (resume_->header.micro_batch_rows != split ||
+       resume_->header.convolution_workspace != plan_.convolution_workspace)) {
+    console_.warn(
+        "the micro-batches or cuDNN's workspace are not as before, so rounding will differ from an unbroken run's");
+  }
+}
+
+void TrainingRank::announce_gpu_paths() {
+  console_.say(format_gpu_paths(plan_));
+  if (const std::string advice = advise_on_small_job(settings_, plan_); !advice.empty()) console_.say(advice);
+  if (!resume_) return;
+  for (const GpuPath& path : {kConvolutionPath, kLstmPath, kTf32Path}) {
+    const std::optional<bool> before = resume_->header.gpu_paths.*path.choice;
+    const std::optional<bool> now = plan_.gpu_paths.value().*path.choice;
+    if (!before || !now || before == now) continue;
+    console_.warn(fmt::format("device.{} was {} before, so rounding will differ from an unbroken run's", path.key,
+                              path.name_of(*before)));
+  }
+}
+
+void TrainingRank::allocate() {
+  const RankShard shard{world_.rank(), world_.size(), limits_of(plan_), plan_.machine.uses_gpus()};
+  world_.run_or_fail_all([&] {
+    memory_ = RankMemory::make(hardware_.device(),
+                               [&](const MemoryScope& memory) { components_.emplace(memory, settings_, shard); });
+  });
+  if (PathChoice* choice = hardware_.path_choice()) {
+    choice->choose_copies(components().files.staging());
+    capturer_ = GraphCapturer(choice->paths().graphs == true, choice->paths().pinned_copies == true);
+  }
+  bool has_replay = true;
+  world_.run_or_fail_all([&] {
+    components().learner->capture_optimizer_steps(hardware_.device(), capturer_);
+    threads_.emplace(
+        std::min(hardware_.threads(), settings_.env_spec->useful_threads(components().envs.slots().count)));
+    components().open_environments(*threads_);
+    if (resume_)
+      has_replay = components().restore(hardware_.device(), resume_->checkpoint, resume_->header, memory_->state());
+  });
+  if (!resume_) components().start(hardware_.device(), world_);
+  console_.warn_once(world_,
+                     has_replay ? "" : "the checkpoint has no replay, so learning waits until it has filled again");
+}
+
+void TrainingRank::warm_up() {
+  components().warm_up(hardware_.runtime(), capturer_);
+  if (PathChoice* choice = hardware_.path_choice()) {
+    choice->choose_graphs(capturer_);
+    plan_.gpu_paths = choice->paths();
+    plan_.captured_graphs = capturer_.captured_graphs();
+    hardware_.report_fallback();
+    announce_gpu_paths();
+  }
+}
+
+// Kernels and NCCL's connections take their memory at first use, so this comes after the warm-up.
+void TrainingRank::check_gpu_budget() {
+  const RankPlan& own = plan_.ranks[world_.rank()];
+  const DeviceUse use = hardware_.device_use(own.device_bytes);
+  std::string excess;
+  if (use.bytes > own.device_budget) {
+    excess = fmt::format(
+        "after a warm-up update rank {} {} {} of {}, past its budget of {} (the plan was {}); raise "
+        "device.memory_fraction, run fewer ranks, or set device.graphs=false or a smaller memory.micro_batch than {}",
+        world_.rank(), use.counted_by_driver ? "holds" : "seems to hold", format_bytes(use.bytes),
+        describe_gpu(plan_.machine.placements[world_.rank()]), format_bytes(own.device_budget),
+        format_bytes(own.device_bytes), plan_.micro_batch_rows);
+  }
+  world_.run_or_fail_all([&] {
+    if (!excess.empty() && use.counted_by_driver) does_not_fit("{}", excess);
+  });
+  console_.warn_once(world_, excess);
+}
+
+}  // namespace lockstep
