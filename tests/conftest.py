@@ -21,10 +21,14 @@ def minimal():
 
 
 def pytest_addoption(parser):
-    parser.addoption("--full", action="store_true", help="also run the learning runs that take minutes each")
+    parser.addoption("--full", action="store_true", help="also run the long learning and fault runs")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
+    # A group runs on one worker, so a file's fixtures are made once, and there is one Slurm cluster at a time.
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("cluster" if item.path.parent.name == "cluster" else item.path.stem))
     if config.getoption("--full"):
         return
     config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("full")])

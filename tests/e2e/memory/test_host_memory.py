@@ -43,10 +43,12 @@ JOBS["1 GiB"] = [
 JOBS["wide network"] = [CARTPOLE, "network.hidden=[1024,1024]", "algorithm.epochs=1", "total_steps=1600"]
 
 
-QUICK = [(job, ranks) for job in JOBS for ranks in (None, 2)] + [("her/bitflip", 4), ("a2c/beacon", 8)]
-OTHERS = [
-    (job, ranks) for job in JOBS for ranks in (4, 8) if ranks <= slots_of(JOBS[job]) and (job, ranks) not in QUICK
-]
+# These take a GiB each, and differ from r2d2/hanabi_sad only in their inputs.
+SLOW = ["r2d2/hanabi_iql", "r2d2/hanabi_other_play", "r2d2/hanabi_vdn"]
+QUICK = [(job, ranks) for job in JOBS if job not in SLOW for ranks in (None, 2)]
+QUICK += [("her/bitflip", 4), ("a2c/beacon", 8)]
+ALL = [(job, ranks) for job in JOBS for ranks in (None, 2, 4, 8) if (ranks or 1) <= slots_of(JOBS[job])]
+OTHERS = [case for case in ALL if case not in QUICK]
 
 
 @pytest.mark.parametrize(("job", "ranks"), QUICK + [pytest.param(*case, marks=pytest.mark.full) for case in OTHERS])

@@ -1,5 +1,7 @@
 """What ./run installs, builds and starts."""
 
+import re
+
 import pytest
 
 
@@ -178,6 +180,8 @@ def test_a_failed_build_does_not_train(fake_machine):
 
 
 def test_both_suites_run_and_either_can_fail_the_command(fake_machine):
+    assert fake_machine.run("test", "--build-only", FAKE_CTEST_STATUS="8").returncode == 0
+    assert fake_machine.calls("ctest") == []
     result = fake_machine.run("test", FAKE_CTEST_STATUS="8")
     assert (result.returncode, result.stdout) == (8, f"{fake_machine.checkout / 'build'}\n")
     assert fake_machine.run("test").returncode == 0
@@ -207,3 +211,11 @@ def test_bad_usage_is_refused_before_anything_is_installed(fake_machine, words, 
     fake_machine.lack_packages("cmake")
     assert fake_machine.run(*words, **variables).returncode == 2
     assert not installs(fake_machine)
+
+
+def test_build_leaves_all_that_cmake_installs(fake_machine, checkout):
+    fake_machine.install_gpus("580.65", "9.0")
+    assert fake_machine.run("build").returncode == 0
+    (built,) = [call for call in fake_machine.calls("cmake") if call[0] == "--build"]
+    installed = re.findall(r"install\(TARGETS (\w+)", (checkout / "cmake/Install.cmake").read_text())
+    assert sorted(built[built.index("--target") + 1 :]) == sorted(installed)

@@ -14,8 +14,14 @@ def train_and_score(name, seed, ranks, most_steps, policy="latest"):
     ]
 
 
-@pytest.mark.parametrize("ranks", [1, 2, 3])
-@pytest.mark.parametrize("seed", [1, 2, 3])
+@pytest.mark.parametrize(
+    ("seed", "ranks"),
+    [
+        pytest.param(seed, ranks, marks=[] if seed == ranks else pytest.mark.full)
+        for seed in (1, 2, 3)
+        for ranks in (1, 2, 3)
+    ],
+)
 def test_cartpole(seed, ranks):
     assert train_and_score("ppo/cartpole", seed, ranks, 100_000) >= 475
 
@@ -30,6 +36,7 @@ def test_pendulum():
     assert train_and_score("ppo/pendulum", 1, 2, 310_000) >= -200
 
 
+@pytest.mark.full
 @trains_long
 def test_acrobot():
     assert train_and_score("ppo/acrobot", 1, 2, 500_000) >= -100
