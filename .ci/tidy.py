@@ -52,7 +52,7 @@ def gather_units(build: Path, sources: set[Path]) -> dict[str, Unit]:
         # CMake lists a unity build's generated file in place of its members, which are known to go together.
         is_unity = file.parent.name == "Unity"
         members = re.findall(r'#include "(.*)"', file.read_text()) if is_unity else [file]
-        for source in (Path(member).resolve() for member in members):
+        for source in ((ROOT / "src" / member).resolve() for member in members):
             if source in left:
                 left.remove(source)
                 is_test_program = is_unity and source.is_relative_to(ROOT / "tests")

@@ -1,3 +1,5 @@
+#include "command_line.hpp"
+
 #include <CLI/CLI.hpp>
 #include <csignal>
 
@@ -115,9 +117,9 @@ void define_commands(CLI::App& app, Arguments& arguments) {
       ->type_name("N")
       ->check(count_up_to(kMaxRanks));
   eval->add_flag("--json", arguments.json, "Print JSON");
-  eval->add_option("--partner", arguments.partner, "A checkpoint that takes every second seat")
+  eval->add_option("--partner", arguments.partner, "A checkpoint that plays every second player")
       ->type_name("CHECKPOINT");
-  eval->add_option("--video", arguments.video, "Also film the first episode")->type_name("FILE.gif");
+  eval->add_option("--video", arguments.video, "Also write a video of the first episode")->type_name("FILE.gif");
   eval->footer("Example: lockstep eval runs/cartpole/checkpoints/best --episodes 100");
 
   define_file_commands(app, arguments);

@@ -24,8 +24,6 @@ ExitCode check_command(const std::string& source, std::vector<std::string> overr
 ExitCode report_command(const std::vector<std::string>& folders, const Path& out);
 ExitCode doctor_command();
 
-int run_command_line(int argc, char** argv);
-
 // Under a launcher, --ranks can only repeat what the launcher was told.
 inline void check_launched_ranks(const Group& world, std::optional<Index> ranks) {
   if (!ranks || *ranks == world.size()) return;

@@ -60,7 +60,7 @@ std::vector<Record> play_games(const EnvSpec& env_spec) {
     batch.environment().send({0, 1});
     batch.environment().receive({0, 1});
     if (buffers.terminated[0] != 0)
-      batch.environment().encode_episode(0, games.emplace_back(env_spec.episode_codec()->record_bytes()));
+      batch.environment().encode_episode(0, games.emplace_back(env_spec.episode_codec()->encoded_bytes()));
   }
   return games;
 }

@@ -8,7 +8,7 @@ import time
 
 from jobs import LOCKSTEP, MIB, verdict
 from peak_memory import measure_job
-from shipped_jobs import CONFIGS, brief_jobs, slots_of
+from shipped_jobs import CONFIGS, brief_jobs, slots_of, time_to_train
 
 
 def run(_repeats: int) -> bool:
@@ -28,7 +28,7 @@ def run(_repeats: int) -> bool:
             planned = json.loads(subprocess.check_output(planning))["nodes"][0]["host_bytes"]
             seconds = time.perf_counter() - start
             with tempfile.TemporaryDirectory() as out:
-                training = [LOCKSTEP, "train", *job, "device.kind=cpu", "--out", out]
+                training = [LOCKSTEP, "train", *job, time_to_train(ranks), "device.kind=cpu", "--out", out]
                 peak = measure_job([*mpirun, str(ranks), *training] if ranks > 1 else training).node_bytes
             print(f"  {name:24} {ranks:5} {planned / MIB:8.1f} {peak / MIB:8.1f} {seconds:8.2f} s")
             met = met and abs(planned - peak) <= max(0.05 * peak, 8 * MIB) and seconds < 1

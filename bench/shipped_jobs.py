@@ -14,11 +14,16 @@ def brief_jobs() -> dict[str, list[str]]:
         if ":" in config["env"]["id"]:
             continue
         # The first iteration evaluates and saves, so that the peak lasts long enough to be seen.
-        overrides = ["total_steps=1e9", "stop.after_time=1s", "eval={every_steps: 1, max_steps: 10}"]
+        overrides = ["total_steps=1e9", time_to_train(1), "eval={every_steps: 1, max_steps: 10}"]
         if "replay" in config:
             overrides.append("replay.warmup=0")
         jobs[f"{path.parent.name}/{path.stem}"] = [str(path), *overrides]
     return jobs
+
+
+def time_to_train(ranks: int) -> str:
+    """Start-up counts towards it, and on few cores that takes longer with more ranks."""
+    return f"stop.after_time={max(ranks, 1)}s"
 
 
 def slots_of(job: list[str]) -> int:

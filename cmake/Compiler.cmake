@@ -4,6 +4,8 @@ endif()
 # Quicker to build; the hot files ask for -O3 themselves.
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 
+set(LOCKSTEP_COLD_FLAG $<$<CONFIG:Release>:-O1>)
+
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)

@@ -57,8 +57,10 @@ class TrainedPolicy::Body {
     const Spaces& spaces = description_.spaces;
     const Index entry = spaces.find_entry(name);
     if (entry < 0) bad_input("there is no entry {}; the policy {}", printable(name), spaces.describe());
-    if (const OneHot& given = spaces.observations[entry].one_hot; !given.sizes.empty())
-      return write_choices(name, spaces.entry_offset(entry), given, values);
+    if (const OneHot& given = spaces.observations[entry].one_hot; !given.sizes.empty()) {
+      write_choices(name, spaces.entry_offset(entry), given, values);
+      return;
+    }
     write(name, spaces.entry_offset(entry), spaces.observations[entry].type,
           element_count(spaces.observations[entry].shape), values);
   }

@@ -23,7 +23,7 @@ class ArrayBlocks {
       : shape_(std::move(shape)), element_bytes_(size_of(type)), full_(shape_.size(), 1) {
     Index elements = kMaxBytes / element_bytes_;
     for (Index axis = std::ssize(shape_) - 1; axis >= 0 && elements > 1; --axis) {
-      // Even pieces, since the last chunk takes its full size on disk.
+      // Even parts, since the last chunk takes its full size on disk.
       full_[axis] = divide_up(shape_[axis], divide_up(shape_[axis], elements));
       elements = full_[axis] == shape_[axis] ? elements / shape_[axis] : 1;
     }

@@ -125,7 +125,7 @@ void refuse_bracket_floods(std::string_view text, const std::string& source) {
 [[noreturn]] void refuse_syntax(std::string_view text, const YAML::Exception& error, const std::string& source) {
   const std::vector<std::string> lines = split(text, '\n');
   const Index at = std::clamp<Index>(error.mark.line, 0, std::ssize(lines) - 1);
-  // The parser often stumbles a line or two after the cause.
+  // The parser often fails a line or two after the cause.
   for (Index line = std::max<Index>(at - 2, 0); line <= at; ++line) {
     if (lines[line].find("\u00A0") == std::string::npos) continue;
     bad_input("{}:{}: not valid YAML: it has a no-break space, as text copied from a page may; type a plain one",

@@ -1,1 +1,1 @@
-lockstep_sources(file_errors.cpp files.cpp shape.cpp spaces.cpp text.cpp thread_pool.cpp units.cpp)
+lockstep_sources(base file_errors.cpp files.cpp shape.cpp spaces.cpp text.cpp thread_pool.cpp units.cpp)

@@ -20,7 +20,7 @@ float ActionDecoding::of(float number, Index column) const {
 }
 
 float open_if_largest(float bound) {
-  constexpr float kLargest = 3.4e38F;  // worker/lockstep_actions.py has the same number
+  constexpr float kLargest = 3.4e38F;  // python/lockstep/worker/actions.py has the same number
   return std::abs(bound) < kLargest ? bound : std::copysign(INFINITY, bound);
 }
 

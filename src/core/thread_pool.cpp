@@ -18,7 +18,10 @@ ThreadPool::~ThreadPool() {
 
 void ThreadPool::run(Range items, Index grain, const void* body, Call call) {
   parts_ = std::clamp<Index>(items.count / grain, 1, std::ssize(workers_) + 1);
-  if (parts_ == 1) return call(body, items);
+  if (parts_ == 1) {
+    call(body, items);
+    return;
+  }
   items_ = items;
   body_ = body;
   call_ = call;

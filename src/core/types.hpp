@@ -40,7 +40,7 @@ struct Range {
   bool operator==(const Range&) const = default;
 };
 
-// Part `part` of `total` items dealt to `parts` takers in contiguous runs; the first takers get the longer runs.
+// Part `part` of `total` items split into `parts` contiguous runs, the longer ones first.
 constexpr Range share_of(Index total, Index part, Index parts) {
   const Index each = total / parts;
   const Index spare = total % parts;

@@ -1,3 +1,3 @@
-lockstep_sources(captured_graph.cpp)
+lockstep_sources(base captured_graph.cpp)
 add_subdirectory(cpu)
 add_subdirectory(cuda)

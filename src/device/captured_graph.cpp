@@ -48,9 +48,10 @@ void GraphCapturer::warm_up(Device& device, CapturedGraph& captured, const Trial
   if (!enabled_ || (!pinned_copies_ && !trial.host_results.empty())) {
     trial.prepare();
     trial.work();
-    return device.synchronize();
+    device.synchronize();
+    return;
   }
-  // First, since libraries load kernels and choose algorithms at first use, which they cannot do while recorded.
+  // First, since libraries load kernels and choose algorithms at first use, which they cannot do during a capture.
   const std::size_t wanted = outcome_of(device, trial, trial.work);
   std::string problem;
   DeviceResource graph;  // out here, since a GPU takes a release during an exception for the end of the job
@@ -66,7 +67,7 @@ void GraphCapturer::warm_up(Device& device, CapturedGraph& captured, const Trial
     problem = fmt::format("{} cannot be made a CUDA graph: {}", trial.name, error.what());
   }
   if (problem_.empty()) problem_ = problem;
-  // What follows needs sound results, and a GPU that the attempt has broken shows it here.
+  // What follows needs valid results, and a GPU that the attempt has broken shows it here.
   outcome_of(device, trial, trial.work);
 }
 

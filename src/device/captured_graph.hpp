@@ -33,7 +33,7 @@ class CapturedGraph {
   DeviceResource graph_;
 };
 
-// Records routines at start-up, and keeps a recording only if it gives the very bits that the work itself does.
+// Captures CUDA graphs at start-up, and keeps one only if it gives the same bits as the work launched singly.
 class GraphCapturer {
  public:
   struct Trial {
@@ -45,16 +45,16 @@ class GraphCapturer {
     std::function<void()> prepare = [] {};
   };
 
-  // A graph can copy only pinned memory, so without that, work that has host_results is not recorded.
+  // A graph can copy only pinned memory, so without that, work that has host_results is not captured.
   explicit GraphCapturer(bool enabled, bool pinned_copies = true) : enabled_(enabled), pinned_copies_(pinned_copies) {}
 
   bool is_enabled() const { return enabled_; }
   // Runs the work at least once.
   void warm_up(Device& device, CapturedGraph& captured, const Trial& trial);
-  // Why the first routine that is not recorded is not; empty if all are.
+  // Why a capture first failed; empty if none has.
   const std::string& problem() const { return problem_; }
   Index captured_graphs() const { return std::ssize(captured_); }
-  // Drops every recording, so that all work is launched singly.
+  // Drops every graph, so that all work is launched singly.
   void discard();
 
  private:

@@ -17,7 +17,7 @@ namespace lockstep {
 using DeviceResource = std::shared_ptr<void>;
 
 struct DeviceMemory {
-  std::span<std::byte> addresses;  // for a MemoryLayout to carve; not to be touched by the host
+  std::span<std::byte> addresses;  // for a MemoryLayout to suballocate; not to be touched by the host
   DeviceResource resource;
 };
 
@@ -54,9 +54,9 @@ class Device {
   virtual void launch(const Kernel& kernel) = 0;
   virtual void synchronize() = 0;
 
-  // Keeps what `work` queues, without running it, so that replay() can queue it all as one. `work` must not wait.
-  virtual DeviceResource capture(const std::function<void()>& /*work*/) { fail("this device cannot record its work"); }
-  virtual void launch_graph(const DeviceResource& /*graph*/) { fail("this device cannot replay work"); }
+  // Keeps what `work` queues, without running it, so that launch_graph() can queue it all as one. `work` must not wait.
+  virtual DeviceResource capture(const std::function<void()>& /*work*/) { fail("this device cannot capture graphs"); }
+  virtual void launch_graph(const DeviceResource& /*graph*/) { fail("this device cannot launch graphs"); }
 
   // values[row, column] = f(values[row, column] + bias[column])
   void activate(DeviceSpan<float> values, DeviceSpan<const float> bias, Activation activation) {

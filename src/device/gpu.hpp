@@ -45,7 +45,7 @@ class Gpu : public Device {
   virtual void join_collective(const CollectiveId& id, int member, int members) = 0;
   // Queues a sum over the members, in place.
   virtual void all_reduce(DeviceSpan<float> values) = 0;
-  // The orderly way out, taken by all members together. Without it the collective is aborted.
+  // An orderly shutdown, called by all members together. Without it the collective is aborted.
   virtual void leave_collective() = 0;
 };
 

@@ -6,7 +6,7 @@
 
 namespace lockstep {
 
-// The arenas that a measuring ledger asked for, committed, and a ledger that carves them.
+// A rank's committed arenas, and the layout that suballocates them.
 class RankMemory {
  public:
   RankMemory(Device& device, const MemoryLayout& measured)
@@ -16,7 +16,7 @@ class RankMemory {
         device_(device.allocate(measured.total(Place::kDevice))),
         layout_({host_.bytes(), pinned_.bytes(), device_.addresses}) {}
 
-  // Calls `declare` once to measure and once to carve.
+  // Calls `declare` once to measure and once to suballocate.
   template <class Declare>
   static std::unique_ptr<RankMemory> make(Device& device, Declare declare) {
     MemoryLayout measured;

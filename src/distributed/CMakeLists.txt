@@ -1,4 +1,4 @@
-lockstep_sources(
+lockstep_sources(distributed
   cores.cpp first_failure.cpp group.cpp job.cpp launcher.cpp node_watch.cpp placement.cpp reducer.cpp shared_pages.cpp
   stop_signals.cpp watchdog.cpp world_checks.cpp)
 

@@ -104,18 +104,18 @@ bool Group::run_until_any_cancels(const std::function<bool()>& work, const std::
   std::array<int, 2> any{};
   MPI_Request round = MPI_REQUEST_NULL;
   bool has_work = true;
-  bool gives_up = false;
+  bool cancels = false;
   while (true) {
-    gives_up = gives_up || should_cancel();
-    for (const Stopwatch worked; has_work && !gives_up && worked.seconds() < kPollSeconds;) has_work = work();
-    const bool is_idle = gives_up || !has_work;
-    if (is_idle) gives_up = gives_up || should_cancel();
-    if (size_ == 1 && is_idle) return !gives_up;
+    cancels = cancels || should_cancel();
+    for (const Stopwatch worked; has_work && !cancels && worked.seconds() < kPollSeconds;) has_work = work();
+    const bool is_idle = cancels || !has_work;
+    if (is_idle) cancels = cancels || should_cancel();
+    if (size_ == 1 && is_idle) return !cancels;
     if (size_ == 1) continue;
 
     const Waiting waiting;
     if (round == MPI_REQUEST_NULL) {
-      any = {gives_up ? 1 : 0, has_work ? 1 : 0};
+      any = {cancels ? 1 : 0, has_work ? 1 : 0};
       check_mpi(MPI_Iallreduce(MPI_IN_PLACE, any.data(), 2, MPI_INT, MPI_MAX, communicator_->handle, &round),
                 "MPI_Iallreduce");
     }

@@ -9,13 +9,13 @@
 namespace lockstep {
 namespace {
 
-constexpr Index kRoundsOfPatience = 10;
+constexpr Index kRoundsPerTimeout = 10;
 
 }  // namespace
 
 struct NodeWatch::Listener {
   // Silence is counted in rounds, which stand still while this process is suspended or its file system hangs.
-  void listen(const Path& own_file, const Path& next_file, double round_seconds, const std::future<void>& dismissal) {
+  void listen(const Path& own_file, const Path& next_file, double round_seconds, const std::future<void>& stop_signal) {
     Index round = 0;
     Index heard = 0;
     do {
@@ -29,7 +29,7 @@ struct NodeWatch::Listener {
       } else if (heard > 0) {
         ++silent_rounds;
       }
-    } while (dismissal.wait_for(std::chrono::duration<double>(round_seconds)) != std::future_status::ready);
+    } while (stop_signal.wait_for(std::chrono::duration<double>(round_seconds)) != std::future_status::ready);
   }
 
   std::atomic<Phase> own_phase = Phase::kStarting;
@@ -39,7 +39,7 @@ struct NodeWatch::Listener {
   std::atomic<Index> silent_rounds = 0;
 };
 
-NodeWatch::NodeWatch(const Group& world, const Group& node, const Path& folder, double patience_seconds)
+NodeWatch::NodeWatch(const Group& world, const Group& node, const Path& folder, double timeout_seconds)
     : claim_(folder / "reported") {
   if (world.is_first()) {
     std::error_code ignored;  // without the folder there are no files, and no alarm
@@ -55,10 +55,10 @@ NodeWatch::NodeWatch(const Group& world, const Group& node, const Path& folder, 
   listener_ = std::make_shared<Listener>();
   listener_->next_rank = next;
   listener_->next_host = hosts[next];
-  listening_ = run_detached([listener = listener_, folder, own = world.rank(), next, patience_seconds,
-                             dismissal = stop_signal_.get_future()] {
-    listener->listen(folder / std::to_string(own), folder / std::to_string(next), patience_seconds / kRoundsOfPatience,
-                     dismissal);
+  listening_ = run_detached([listener = listener_, folder, own = world.rank(), next, timeout_seconds,
+                             stop_signal = stop_signal_.get_future()] {
+    listener->listen(folder / std::to_string(own), folder / std::to_string(next), timeout_seconds / kRoundsPerTimeout,
+                     stop_signal);
   });
 }
 
@@ -73,8 +73,8 @@ void NodeWatch::set_phase(Phase phase) {
 }
 
 std::optional<LostRank> NodeWatch::silent_neighbour() const {
-  // Its last word may be a round older than the round that heard it.
-  if (!listener_ || listener_->silent_rounds < kRoundsOfPatience - 1) return std::nullopt;
+  // Its last write may be a round older than the round that read it.
+  if (!listener_ || listener_->silent_rounds < kRoundsPerTimeout - 1) return std::nullopt;
   return LostRank{listener_->next_rank, listener_->next_host, listener_->next_phase};
 }
 

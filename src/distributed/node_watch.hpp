@@ -25,14 +25,14 @@ class NodeWatch {
   static constexpr double kFileSeconds = 1;  // the longest such wait
 
   // Every rank calls it, with a folder that all nodes see.
-  NodeWatch(const Group& world, const Group& node, const Path& folder, double patience_seconds);
+  NodeWatch(const Group& world, const Group& node, const Path& folder, double timeout_seconds);
   ~NodeWatch();
   NodeWatch(const NodeWatch&) = delete;
   NodeWatch& operator=(const NodeWatch&) = delete;
 
   // What this rank is doing, for a report by the node that watches it.
   void set_phase(Phase phase);
-  // The first rank of the next node, if it has been silent for about `patience_seconds`.
+  // The first rank of the next node, if it has been silent for about `timeout_seconds`.
   std::optional<LostRank> silent_neighbour() const;
 
   // Whether the caller is the first in the job to report a loss. In doubt it is: two reports are better than none.

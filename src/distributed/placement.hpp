@@ -12,7 +12,7 @@ namespace lockstep {
 // those it sees. When all see the same list, that is node-local rank modulo the number of GPUs.
 std::vector<Index> choose_gpus(const std::vector<std::vector<std::string>>& visible);
 
-// Everyone's seat, with nodes numbered in the order of their first ranks.
+// Every rank's placement, with nodes numbered in the order of their first ranks.
 Machine gather_machine(const Group& world, const Group& node, RankPlacement own);
 
 }  // namespace lockstep

@@ -36,7 +36,8 @@ class GpuReducer final : public Reducer {
     });
     world.broadcast(std::span(id.data(), id.size()));
     const Waiting waiting;
-    // Not in together(): a leader that fails must end the job at once, or the others wait out their deadline for it.
+    // Not in run_or_fail_all(): a leader that fails must end the job at once, or the others wait out their deadline for
+    // it.
     if (sharers.is_first()) gpu.join_collective(id, leaders.rank(), leaders.size());
   }
 
@@ -67,7 +68,7 @@ class GpuReducer final : public Reducer {
   }
 
  private:
-  // One lane for each sharer, then one for the total.
+  // One buffer for each sharer, then one for the total.
   std::span<float> lane(Index index, Index count) const {
     return {reinterpret_cast<float*>(lanes_.bytes().data()) + index * capacity_, static_cast<std::size_t>(count)};
   }

@@ -10,14 +10,14 @@
 
 namespace lockstep {
 
-// Who on a node is telling why the job ends.
+// Who on a node reports why the job ends.
 enum class ReportOwner { kNobody, kFailingRank, kWatchdog };
 
 namespace {
 
 constexpr double kPollSeconds = 0.05;
 
-// Not at once, for a launcher may kill the rank that is telling why as soon as another exits.
+// Not at once, for a launcher may kill the rank that is reporting the cause as soon as another exits.
 [[noreturn]] void leave_after(ReportOwner owner) {
   const double seconds = owner == ReportOwner::kWatchdog ? 2 * NodeWatch::kFileSeconds : 15;
   std::this_thread::sleep_for(std::chrono::duration<double>(seconds));
@@ -111,7 +111,7 @@ void Watchdog::watch() {
 void Watchdog::poll_next_rank() {
   Heartbeat& next = heartbeats()[(node_.rank() + 1) % node_.size()];
   if (!next.watched) return;
-  // A launcher that kills every rank has done so by the look after.
+  // A launcher that kills every rank has done so by the next poll.
   if (polls_since_death_ > 0 && ++polls_since_death_ > 2) end_job({next.rank, host_name(), next.phase}, nullptr);
   if (const int status = pthread_mutex_trylock(&next.life); status == 0 || status == EOWNERDEAD) {
     static_cast<void>(pthread_mutex_unlock(&next.life));

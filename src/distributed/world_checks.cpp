@@ -69,7 +69,7 @@ bool refuses_separate_worlds(const Group& world) {
         fmt::format("the launcher started {} tasks that MPI has not joined, so each would run the whole job. {}",
                     tasks.count, how_to_join_tasks()));
   } else {
-    std::this_thread::sleep_for(std::chrono::seconds(2));  // or the launcher may kill the first before it has spoken
+    std::this_thread::sleep_for(std::chrono::seconds(2));  // or the launcher may kill the first before it has printed
   }
   return true;
 }

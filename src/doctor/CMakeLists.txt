@@ -1,1 +1,1 @@
-lockstep_sources(doctor.cpp)
+lockstep_sources(job doctor.cpp)

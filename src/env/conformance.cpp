@@ -134,18 +134,19 @@ void check_record(const EnvSpec& env_spec, TrialBatch& batch, Index slot, const 
   if (batch.buffers().terminated[slot] == 0) fail("an episode of slot {} was cut off and did not terminate", slot);
   if (steps > records.longest_episode())
     fail("an episode took {} steps, and the longest should take {}", steps, records.longest_episode());
-  std::vector record(records.record_bytes(), std::byte{0xFF});
+  std::vector record(records.encoded_bytes(), std::byte{0xFF});
   batch.environment().encode_episode(slot, record);
   if (records.length(record) != steps)
     fail("the record of an episode of {} has length {}", counted(steps, "step"), records.length(record));
   check_expansion(env_spec, record, played, {0, players});
-  for (Index player = 0; players > 1 && player < players; ++player)
-    check_expansion(env_spec, record, played, {player, 1});
+  if (players > 1) {
+    for (Index player = 0; player < players; ++player) check_expansion(env_spec, record, played, {player, 1});
+  }
 }
 
 std::string check_records(const EnvSpec& env_spec, Index steps) {
   const EpisodeCodec& records = *env_spec.episode_codec();
-  if (records.length(std::vector<std::byte>(records.record_bytes())) != 0) fail("a record of zeros is not empty");
+  if (records.length(std::vector<std::byte>(records.encoded_bytes())) != 0) fail("a record of zeros is not empty");
   TrialBatch batch(env_spec, kSlots);
   batch.reset(kSeed);
   std::vector<ObservedEpisode> played(kSlots.count);
@@ -159,7 +160,7 @@ std::string check_records(const EnvSpec& env_spec, Index steps) {
       if (batch.ended(slot)) check_record(env_spec, batch, slot, std::exchange(played[slot], {}));
     }
   }
-  return fmt::format("{} of {} bytes", counted(batch.endings(), "record"), records.record_bytes());
+  return fmt::format("{} of {} bytes", counted(batch.endings(), "record"), records.encoded_bytes());
 }
 
 }  // namespace

@@ -15,7 +15,8 @@ struct CheckResult {
   std::string detail = {};
 };
 
-// Plays a few slots at random for `steps` steps, several times over, and holds them to the rules of the interface.
+// Plays a few slots at random for `steps` steps, several times over, and checks them against the rules of the
+// interface.
 std::vector<CheckResult> check_conformance(const EnvSpec& env_spec, Index steps);
 
 }  // namespace lockstep

@@ -28,7 +28,7 @@ struct StepBuffers {
   std::span<float> rewards;                 // per player
   std::span<std::uint8_t> terminated;       // per slot
   std::span<std::uint8_t> truncated;        // per slot
-  // These two are per slot, are read only where an episode ended, and stay 0 for a task that never writes them.
+  // These two are per slot, are read only where an episode ended, and stay 0 for an environment that never writes them.
   std::span<std::uint8_t> game_goes_on;  // only a life was lost: learning sees an ending, and the score runs on
   std::span<std::uint8_t> succeeded;
 
@@ -42,7 +42,7 @@ struct EpisodeKeys {
   Index first_slot = 0;
 };
 
-// What a rank can lend to environments that run in processes of their own.
+// What a rank provides to environments that run in processes of their own.
 struct EnvResources {
   Index rank = 0;
   Index threads = 1;
@@ -50,7 +50,7 @@ struct EnvResources {
   Index groups = 1;      // of slots that take turns to step: share_of(slots, group, groups)
 };
 
-// What is known of an observation entry that lets a replay keep it in less room.
+// What is known of an observation entry that lets a replay keep it in less memory.
 enum class Packing {
   kPlain,
   kBinary,      // every element is 0 or 1
@@ -72,19 +72,19 @@ struct Expansion {
   std::span<float> rewards;
 };
 
-// For a task whose episodes always terminate, and can be played again from a few bytes.
+// For an environment whose episodes always terminate, and can be played again from a few bytes.
 class EpisodeCodec {
  public:
   virtual ~EpisodeCodec() = default;
 
-  virtual Bytes record_bytes() const = 0;
+  virtual Bytes encoded_bytes() const = 0;
   virtual Index longest_episode() const = 0;
-  virtual Index length(std::span<const std::byte> record) const = 0;
-  // Gives the very bits that the actors had. Does not allocate.
-  virtual void expand(std::span<const std::byte> record, const Expansion& target) const = 0;
+  virtual Index length(std::span<const std::byte> encoded) const = 0;
+  // Gives the same bits that the actors had. Does not allocate.
+  virtual void expand(std::span<const std::byte> encoded, const Expansion& target) const = 0;
 };
 
-// A batch of slots, each one instance of a task that restarts by itself when an episode ends.
+// A batch of slots, each one instance of an environment that restarts by itself when an episode ends.
 class Environment {
  public:
   virtual ~Environment() = default;
@@ -106,19 +106,20 @@ class Environment {
 
   // Throws if one of its processes has died. A batch that seldom steps would otherwise find out late.
   virtual void check_processes() {}
-  // Only for tasks that have a frame_shape().
+  // Only for environments that have a frame_shape().
   virtual void render(Index /*slot*/, std::span<std::uint8_t> /*frame*/) {}
 
-  // Only for tasks that have goals: the reward of a step that ended at each row of `achieved`, had the goal been that
-  // row of `desired`. It takes any number of rows, and is not called between a send() and its receive().
+  // Only for environments that have goals: the reward of a step that ended at each row of `achieved`, had the goal been
+  // that row of `desired`. It takes any number of rows, and is not called between a send() and its receive().
   virtual void reward_goals(std::span<const float> /*achieved*/, std::span<const float> /*desired*/,
                             std::span<float> /*rewards*/) {}
-  // Likewise for tasks that have goal endings: 1 where that step would have terminated its episode, and otherwise 0.
+  // Likewise for environments that have goal endings: 1 where that step would have terminated its episode, and
+  // otherwise 0.
   virtual void terminate_goals(std::span<const float> /*achieved*/, std::span<const float> /*desired*/,
                                std::span<std::uint8_t> /*terminated*/) {}
 
-  // Only for tasks that have episode_codec(): that of the episode that the slot's last step ended.
-  virtual void encode_episode(Index /*slot*/, std::span<std::byte> /*record*/) const {}
+  // Only for environments that have episode_codec(): that of the episode that the slot's last step ended.
+  virtual void encode_episode(Index /*slot*/, std::span<std::byte> /*encoded*/) const {}
   // The resident memory of the processes that it has started. Does not allocate.
   virtual Bytes process_bytes() const { return 0; }
 };

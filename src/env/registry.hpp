@@ -9,21 +9,21 @@
 
 namespace lockstep {
 
-// Reads the task's own keys under env.options.
+// Reads the environment's own keys under env.options.
 using EnvSpecReader = std::function<std::shared_ptr<const EnvSpec>(ConfigReader&)>;
 
-// Makes a task that is linked into the program available as an env.id.
+// Makes an environment that is linked into the program available as an env.id.
 void register_env(const std::string& id, EnvSpecReader reader);
 
 struct EnvReadOptions {
   EnvContext& context;
   double stall_timeout_seconds = 0;
-  bool examine = true;  // whether a process may be started to learn the task's spaces
+  bool examine = true;  // whether a process may be started to learn the environment's spaces
   bool frames = false;  // whether it is to render, which costs some environments time even when they are not asked to
 };
 
-// Reads the env section except env.count. Null if `config` has noted a problem that leaves the task unknown, or if it
-// would have had to be examined.
+// Reads the env section except env.count. Null if `config` has noted a problem that leaves the environment unknown, or
+// if it would have had to be examined.
 std::shared_ptr<const EnvSpec> read_env_spec(ConfigReader& config, const EnvReadOptions& reading);
 
 }  // namespace lockstep

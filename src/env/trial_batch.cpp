@@ -78,8 +78,8 @@ void TrialBatch::choose_actions(Index slot, Random& random, std::span<float> act
   }
 }
 
-// Observations are left alone: a task may keep there what has not changed.
-void TrialBatch::blot(Index slot) {
+// Observations are left alone: an environment may keep there what has not changed.
+void TrialBatch::fill_with_garbage(Index slot) {
   std::ranges::fill(buffers_.rewards.subspan(slot * spaces_.players, spaces_.players), NAN);
   std::ranges::fill(records(buffers_.final_observations, slot), std::byte{kBlot});
   for (Index row = slot * spaces_.players; row < (slot + 1) * spaces_.players; ++row)
@@ -92,7 +92,7 @@ void TrialBatch::step(Index parts) {
     Random random(0, Purpose::kActions, slots_.first + slot, steps_);
     choose_actions(slot, random, buffers_.actions);
     choose_actions(slot, random, buffers_.greedy_actions);
-    blot(slot);
+    fill_with_garbage(slot);
   }
   ++steps_;
   for (Index part = parts - 1; part >= 0; --part) environment_->send(share_of(slots_.count, part, parts));

@@ -32,7 +32,7 @@ class TrialBatch {
  private:
   void declare(const MemoryScope& memory, const EnvSpec& env_spec, Index threads);
   void choose_actions(Index slot, Random& random, std::span<float> actions) const;
-  void blot(Index slot);
+  void fill_with_garbage(Index slot);
   void inspect(Index slot, bool stepped);
   void inspect_record(std::span<const std::byte> record, const char* what, Index slot) const;
   std::span<std::byte> records(std::span<std::byte> all, Index slot) const;

@@ -1,1 +1,1 @@
-lockstep_sources(evaluate.cpp evaluator.cpp video.cpp)
+lockstep_sources(job evaluate.cpp evaluator.cpp video.cpp)

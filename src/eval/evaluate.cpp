@@ -198,14 +198,14 @@ EvalResult evaluate(const Group& world, const EvalRequest& request) {
     refuse_training_overrides(settings.document);
     if (policies.size() > 1 && settings.env_spec->spaces().players == 1)
       bad_input("--partner needs an environment with several players, and this has one");
-    if (policies.size() > 1 && !request.video.empty()) bad_input("--video films one policy; leave out --partner");
+    if (policies.size() > 1 && !request.video.empty()) bad_input("--video shows one policy; leave out --partner");
     for (EvalPolicy& saved : policies) fit_to_spaces(saved, settings.env_spec->spaces());
   });
 
   Hardware hardware(world, settings, console);
   settings.apply_placement(hardware.machine(), world.rank());
   const LstmSpaces spaces = open_hardware(world, hardware, policies, settings);
-  // First, so that an environment that cannot be filmed is told of at once.
+  // First, so that an environment that cannot render is refused at once.
   world.run_or_fail_all([&] {
     if (world.is_first() && !request.video.empty())
       write_video(settings, policies.front().model, policies.front().description, request.video);

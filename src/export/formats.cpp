@@ -20,7 +20,7 @@ Format format_to_write(const Path& path) {
 }
 
 std::optional<TensorFile> open_tensor_file(const Path& path) {
-  constexpr Bytes kTellingBytes = 9;  // a safetensors file has a length, then JSON
+  constexpr Bytes kSignatureBytes = 9;  // a safetensors file has a length, then JSON
   std::error_code failure;
   const std::filesystem::file_status status = std::filesystem::status(path, failure);
   if (std::filesystem::is_directory(status)) return std::nullopt;
@@ -29,10 +29,10 @@ std::optional<TensorFile> open_tensor_file(const Path& path) {
               failure ? failure.message() : "not a file or folder");
   }
   const InputFile file(path);
-  const std::string start = file.read(0, std::min(file.size(), kTellingBytes), "the start");
+  const std::string start = file.read(0, std::min(file.size(), kSignatureBytes), "the start");
   if (start.starts_with("\x89HDF")) return std::nullopt;
   if (start.starts_with("PK\3\4") || start.starts_with("PK\5\6")) return open_npz(path);
-  if (std::ssize(start) == kTellingBytes && start.back() == '{') return open_safetensors(path);
+  if (std::ssize(start) == kSignatureBytes && start.back() == '{') return open_safetensors(path);
   bad_input("{} is not a Lockstep checkpoint, a safetensors file or an npz file{}", path.string(),
             path.extension() == ".onnx" ? "; ONNX cannot be read back, so give what it was made from" : "");
 }

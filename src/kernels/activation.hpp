@@ -34,10 +34,10 @@ LOCKSTEP_HOST_DEVICE inline float clamped(float value, float low, float high) {
   return raised > high ? high : raised;
 }
 
-// Each activation gives its slope in terms of its output, so inputs need not be kept.
+// Each activation gives its derivative in terms of its output, so inputs need not be kept.
 struct Identity {
   LOCKSTEP_HOST_DEVICE static float of(float x) { return x; }
-  LOCKSTEP_HOST_DEVICE static float grad(float /*y*/) { return 1; }
+  LOCKSTEP_HOST_DEVICE static float derivative(float /*y*/) { return 1; }
 };
 
 struct Tanh {
@@ -45,12 +45,12 @@ struct Tanh {
     const float grown = exp_minus_one(clamped(x + x, -20, 20));
     return grown / (grown + 2);
   }
-  LOCKSTEP_HOST_DEVICE static float grad(float y) { return 1 - y * y; }
+  LOCKSTEP_HOST_DEVICE static float derivative(float y) { return 1 - y * y; }
 };
 
 struct Relu {
   LOCKSTEP_HOST_DEVICE static float of(float x) { return x < 0 ? 0 : x; }
-  LOCKSTEP_HOST_DEVICE static float grad(float y) { return y > 0 ? 1 : 0; }
+  LOCKSTEP_HOST_DEVICE static float derivative(float y) { return y > 0 ? 1 : 0; }
 };
 
 struct Elu {
@@ -58,7 +58,7 @@ struct Elu {
     const float below = exp_minus_one(clamped(x, -20, 0));
     return x > 0 ? x : below;
   }
-  LOCKSTEP_HOST_DEVICE static float grad(float y) { return y > 0 ? 1 : y + 1; }
+  LOCKSTEP_HOST_DEVICE static float derivative(float y) { return y > 0 ? 1 : y + 1; }
 };
 
 enum class Activation { kNone, kTanh, kRelu, kElu };
@@ -98,7 +98,7 @@ struct ActivateBackward {
   DeviceSpan<const float> output;
 
   Extent extent() const { return {1, gradient.size()}; }
-  LOCKSTEP_HOST_DEVICE void operator()(Index /*row*/, Index i) const { gradient[i] *= Function::grad(output[i]); }
+  LOCKSTEP_HOST_DEVICE void operator()(Index /*row*/, Index i) const { gradient[i] *= Function::derivative(output[i]); }
 };
 
 }  // namespace lockstep

@@ -46,7 +46,7 @@ class Categorical {
       if (legal(i)) left -= expf(log_probability(i));
       if (left < 0) return i;
     }
-    return mode();  // rounding left a sliver over
+    return mode();  // rounding left some probability over
   }
 
   // The gradient of by_log_probability * log p(action) + by_entropy * entropy.
@@ -198,7 +198,8 @@ struct ActionDistribution {
                                                 DeviceSpan<float> output_gradient) const {
     for (Index h = 0; h < heads.size(); ++h) {
       const HeadLayout head = heads[h];
-      for (Index i = 0; head.log_std >= 0 && i < head.size; ++i) {
+      if (head.log_std < 0) continue;
+      for (Index i = 0; i < head.size; ++i) {
         const float mean = outputs[row * output_width + head.output + i];
         if (ranges[head.action + i].bounded)
           output_gradient[head.output + i] += 2 * weight * (mean - clamped(mean, -1, 1));

@@ -31,7 +31,7 @@ using Kernel =
                  CriticLoss, CriticValue, ActorLoss, DuelingValues, TdErrors, QLoss, LabelLoss,                    //
                  DecideUpdate, PropagateHalt, AdamStep, RmsPropStep>;
 
-// A kernel may call off its whole launch from what it reads in device memory.
+// A kernel may skip its whole launch from what it reads in device memory.
 template <class Functor>
 LOCKSTEP_HOST_DEVICE bool is_skipped(const Functor& functor) {
   if constexpr (requires { functor.skipped(); }) {

@@ -24,18 +24,18 @@ struct LstmStep {
   }
 
   LOCKSTEP_HOST_DEVICE void operator()(Index row, Index unit) const {
-    const float admit = logistic(sum(row, unit));
-    const float keep = logistic(sum(row, width + unit));
+    const float input_gate = logistic(sum(row, unit));
+    const float forget_gate = logistic(sum(row, width + unit));
     const float candidate = Tanh::of(sum(row, 2 * width + unit));
-    const float show = logistic(sum(row, 3 * width + unit));
+    const float output_gate = logistic(sum(row, 3 * width + unit));
     const Index gate = 4 * row * width + unit;
-    gates[gate] = admit;
-    gates[gate + width] = keep;
+    gates[gate] = input_gate;
+    gates[gate + width] = forget_gate;
     gates[gate + 2 * width] = candidate;
-    gates[gate + 3 * width] = show;
-    const float next = keep * previous_cell[row * width + unit] + admit * candidate;
+    gates[gate + 3 * width] = output_gate;
+    const float next = forget_gate * previous_cell[row * width + unit] + input_gate * candidate;
     cell[row * width + unit] = next;
-    hidden[row * width + unit] = show * Tanh::of(next);
+    hidden[row * width + unit] = output_gate * Tanh::of(next);
   }
 };
 
@@ -56,18 +56,18 @@ struct LstmStepBackward {
   LOCKSTEP_HOST_DEVICE void operator()(Index row, Index unit) const {
     const Index at = row * width + unit;
     const Index gate = 4 * row * width + unit;
-    const float admit = gates[gate];
-    const float keep = gates[gate + width];
+    const float input_gate = gates[gate];
+    const float forget_gate = gates[gate + width];
     const float candidate = gates[gate + 2 * width];
-    const float show = gates[gate + 3 * width];
-    const float squashed = Tanh::of(cell[at]);
+    const float output_gate = gates[gate + 3 * width];
+    const float cell_tanh = Tanh::of(cell[at]);
     const float at_hidden = output_gradient[at] + hidden_gradient[at];
-    const float at_cell = cell_gradient[at] + at_hidden * show * Tanh::grad(squashed);
-    gates[gate] = at_cell * candidate * admit * (1 - admit);
-    gates[gate + width] = at_cell * previous_cell[at] * keep * (1 - keep);
-    gates[gate + 2 * width] = at_cell * admit * Tanh::grad(candidate);
-    gates[gate + 3 * width] = at_hidden * squashed * show * (1 - show);
-    cell_gradient[at] = at_cell * keep;
+    const float at_cell = cell_gradient[at] + at_hidden * output_gate * Tanh::derivative(cell_tanh);
+    gates[gate] = at_cell * candidate * input_gate * (1 - input_gate);
+    gates[gate + width] = at_cell * previous_cell[at] * forget_gate * (1 - forget_gate);
+    gates[gate + 2 * width] = at_cell * input_gate * Tanh::derivative(candidate);
+    gates[gate + 3 * width] = at_hidden * cell_tanh * output_gate * (1 - output_gate);
+    cell_gradient[at] = at_cell * forget_gate;
   }
 };
 

@@ -8,7 +8,7 @@
 
 namespace lockstep {
 
-// Sums over samples that ride at the end of the gradient buffer, so that one allreduce serves both. Columns from
+// Sums over samples that are stored at the end of the gradient buffer, so that one allreduce serves both. Columns from
 // kFirstAlgorithmStat on mean what the algorithm wants.
 inline constexpr Index kSampleCountStat = 0;
 inline constexpr Index kKlStat = 1;

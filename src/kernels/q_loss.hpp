@@ -61,7 +61,7 @@ struct DuelingValues {
 // One step of one sequence. Its rows are those of the players whose values are added up.
 struct TimeStep {
   TdTarget td_target;     // an importance of 0 marks a step that is there only for an earlier one's target
-  std::int32_t next = 0;  // the turn that the target looks at
+  std::int32_t next = 0;  // the time step that the target looks at
 };
 
 // Double Q-learning: the online network chooses the next action, and the target network values it.
@@ -78,12 +78,14 @@ struct TdErrors {
   LOCKSTEP_HOST_DEVICE void operator()(Index number, Index /*column*/) const {
     const TimeStep time_step = time_steps[number];
     float error = -time_step.td_target.reward;
-    for (Index member = 0; member < team && time_step.td_target.importance != 0; ++member) {
-      const Index row = number * team + member;
-      const Index next = time_step.next * team + member;
-      error += values[row * legal.actions + static_cast<Index>(actions[row])];
-      if (time_step.td_target.discount != 0)
-        error -= time_step.td_target.discount * target_values[next * legal.actions + legal.best(next, values)];
+    if (time_step.td_target.importance != 0) {
+      for (Index member = 0; member < team; ++member) {
+        const Index row = number * team + member;
+        const Index next = time_step.next * team + member;
+        error += values[row * legal.actions + static_cast<Index>(actions[row])];
+        if (time_step.td_target.discount != 0)
+          error -= time_step.td_target.discount * target_values[next * legal.actions + legal.best(next, values)];
+      }
     }
     errors[number] = error;
   }

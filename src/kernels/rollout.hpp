@@ -89,7 +89,7 @@ struct Minibatches {
   }
 };
 
-// Partial sums and sums of squares of each minibatch's advantages: sums[minibatch, lane, 2].
+// Partial sums and sums of squares of each minibatch's advantages: sums[minibatch, partial, 2].
 struct SumAdvantages {
   DeviceSpan<double> sums;
   DeviceSpan<const float> advantages;

@@ -41,14 +41,14 @@ struct RankPlacement {
   GpuLibraryMemory libraries = {};
 };
 
-// The seats of a job, by rank: real ones, or ones described to `lockstep plan`.
+// Where each rank of a job runs, really or as described to `lockstep plan`.
 struct Machine {
   std::vector<RankPlacement> placements;
 
   Index ranks() const { return std::ssize(placements); }
   bool uses_gpus() const { return !placements.front().gpu.uuid.empty(); }
 
-  // Ranks in rising order. A team is the ranks that reduce through one leader, its first: as a rule, a GPU's.
+  // Ranks in rising order. A GPU group is the ranks that reduce through one leader, its first: as a rule, a GPU's.
   std::vector<std::vector<Index>> ranks_by_node() const;
   std::vector<std::vector<Index>> ranks_by_gpu() const;
   std::vector<std::vector<Index>> ranks_by_gpu_group() const;

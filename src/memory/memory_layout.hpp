@@ -33,9 +33,9 @@ struct OutsideMemory {
 // One block of memory for each place.
 using Arenas = std::array<std::span<std::byte>, 3>;
 
-// Records every buffer and piece of state of a rank. A run is constructed twice by the same code: against a ledger
-// without memory, whose totals are the plan, and against one that carves arenas of exactly those sizes. Constructors
-// therefore declare and never touch.
+// Records every buffer and array of state of a rank. A run is constructed twice by the same code: against a layout
+// without memory, whose totals are the plan, and against one that suballocates arenas of exactly those sizes.
+// Constructors therefore declare and never touch.
 class MemoryLayout {
  public:
   MemoryLayout() = default;
@@ -61,7 +61,7 @@ class MemoryLayout {
   StateList state_;
 };
 
-// A component's pen in the ledger. Buffers start as zeros.
+// Declares buffers under a name prefix. They start as zeros.
 class MemoryScope {
  public:
   explicit MemoryScope(MemoryLayout& layout) : layout_(&layout) {}

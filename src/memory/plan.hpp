@@ -42,7 +42,7 @@ struct Shortfall {
 
   Kind kind = Kind::kHost;
   std::string message;
-  std::vector<Index> ranks = {};  // whose items are to blame
+  std::vector<Index> ranks = {};  // whose items cause it
 };
 
 // At the peak.
@@ -95,7 +95,7 @@ struct MemoryNeeds {
   // Of the networks on a GPU.
   Bytes gemm_workspace = 0;
   std::optional<GpuPaths> gpu_paths;
-  // Of those on the CPU: the most pieces that oneDNN has of one product or convolution, and its copies of the filters.
+  // Of those on the CPU: the most chunks that oneDNN has of one product or convolution, and its copies of the filters.
   Index gemm_chunks = 0;
   Index convolution_chunks = 0;
   Bytes gemm_weight_bytes = 0;  // of the largest layer
@@ -104,7 +104,7 @@ struct MemoryNeeds {
   Bytes filter_gradient_bytes = 0;
 };
 
-// Itemises every rank, gives out the GPU budgets, and holds the sums against them and the nodes' limits.
+// Itemises every rank, gives out the GPU budgets, and checks the sums against them and the nodes' limits.
 Plan make_plan(const Machine& machine, const MemoryRules& rules,
                const std::function<const MemoryNeeds&(Index rank)>& needs_of, KeptCheckpoints kept = {});
 

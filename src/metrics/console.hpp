@@ -8,7 +8,7 @@
 
 namespace lockstep {
 
-// What the job tells its user, on standard error. Only the first rank speaks.
+// What the job tells its user, on standard error. Only the first rank prints.
 class Console {
  public:
   explicit Console(const Group& world);

@@ -6,12 +6,12 @@
 
 namespace lockstep {
 
-// A network's backward pass and the flat buffer that it adds gradients into, with the tally at its end.
+// A network's backward pass and the flat buffer that it adds gradients into, with the loss statistics at its end.
 class Backward {
  public:
   Backward(const MemoryScope& memory, const Network& network);
 
-  // Parameter gradients, then the tally: what the ranks add up.
+  // Parameter gradients, then the loss statistics: what the ranks add up.
   DeviceSpan<float> totals() const { return totals_; }
   DeviceSpan<float> gradient() const { return totals_.subspan(0, network_.layout().size()); }
   DeviceSpan<float> loss_stats() const { return totals_.from(network_.layout().size()); }

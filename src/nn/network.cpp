@@ -124,7 +124,7 @@ void Network::convolve(Device& device, Index layer, const Batch& batch) const {
     if (!frozen) pass.filters_version = 0;
     device.convolve(pass);
   }
-  // At once, since a pass that was recorded under the FrozenWeights loads no filters.
+  // At once, since a pass that was captured with frozen weights loads no filters.
   if (frozen_ && !frozen) load_filters(device, layer, {});
 }
 
@@ -170,21 +170,27 @@ void Network::gather_inputs(Device& device, Index layer, Index rows) const {
 void Network::run_layer(Device& device, Index layer, const Batch& batch) const {
   const LayerSpec& spec = graph_[layer];
   const Index rows = batch.rows;
-  if (!spec.has_parameters()) return gather_inputs(device, layer, rows);
-  if (spec.kind == LayerKind::kLstm) return device.run_lstm(lstm_call(layer, batch));
+  if (!spec.has_parameters()) {
+    gather_inputs(device, layer, rows);
+    return;
+  }
+  if (spec.kind == LayerKind::kLstm) {
+    device.run_lstm(lstm_call(layer, batch));
+    return;
+  }
   const DeviceSpan<const float> bias = layout_.bias(layer).in(parameters_for(batch));
   if (spec.is_gemm()) {
     const bool transposed = is_frozen_for(batch) && !layers_[layer].transposed.empty();
-    return device.multiply(
-        {.output = output(layer, rows),
-         .left = output(spec.inputs.front(), rows),
-         .right = transposed ? layers_[layer].transposed : layout_.weight(layer).in(parameters_for(batch)),
-         .rows = rows * spec.positions(),
-         .columns = spec.width,
-         .depth = graph_.input_of(layer).width,
-         .right_transposed = !transposed,
-         .activation = spec.activation,
-         .bias = bias});
+    device.multiply({.output = output(layer, rows),
+                     .left = output(spec.inputs.front(), rows),
+                     .right = transposed ? layers_[layer].transposed : layout_.weight(layer).in(parameters_for(batch)),
+                     .rows = rows * spec.positions(),
+                     .columns = spec.width,
+                     .depth = graph_.input_of(layer).width,
+                     .right_transposed = !transposed,
+                     .activation = spec.activation,
+                     .bias = bias});
+    return;
   }
   if (spec.has_spatial_kernel()) {
     convolve(device, layer, batch);

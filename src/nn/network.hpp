@@ -93,7 +93,7 @@ class Network {
     std::vector<bool> needs;  // the layers that it depends on, itself too
     DeviceSpan<RowStatistics> statistics;
     DeviceSpan<float> filters;     // channels-last
-    DeviceSpan<float> transposed;  // [inputs, outputs], during a FrozenWeights
+    DeviceSpan<float> transposed;  // [inputs, outputs], while the weights are frozen
     DeviceSpan<float> first_hidden;
     DeviceSpan<float> first_cell;
     DeviceSpan<float> last_cell;

@@ -48,11 +48,13 @@ void ObservationLoader::observe(std::span<const std::byte> records) {
 void ObservationLoader::sync_to_device(Device& device) {
   std::ranges::copy(channel_list_, host_channels_.begin());
   device.upload(channels_, host_channels_);
-  for (Index column = 0; moments_ && column < vector_width_; ++column) {
-    exact_means_.host[column] = moments_->mean(column);
-    host_normalizer_[column] = static_cast<float>(moments_->mean(column));
-    host_normalizer_[vector_width_ + column] =
-        static_cast<float>(moments_->inverse_deviation(column, description_.min_variance));
+  if (moments_) {
+    for (Index column = 0; column < vector_width_; ++column) {
+      exact_means_.host[column] = moments_->mean(column);
+      host_normalizer_[column] = static_cast<float>(moments_->mean(column));
+      host_normalizer_[vector_width_ + column] =
+          static_cast<float>(moments_->inverse_deviation(column, description_.min_variance));
+    }
   }
   device.upload(normalizer_, host_normalizer_);
   device.upload(exact_means_.device, exact_means_.host);

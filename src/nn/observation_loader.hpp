@@ -17,7 +17,7 @@ class ObservationLoader {
 
   // Null when observations are not normalised.
   RunningMoments* moments() { return moments_ ? &*moments_ : nullptr; }
-  // From now on it counts into, and publishes, the same moments as `other`.
+  // From now on it counts into, and uploads, the same moments as `other`.
   void share_moments(const ObservationLoader& other) { moments_ = other.moments_; }
   // Counts host-side records towards the normaliser's next update.
   void observe(std::span<const std::byte> records);

@@ -1,1 +1,2 @@
-lockstep_sources(described_machine.cpp fit_suggestions.cpp plan_json.cpp plan_report.cpp planner.cpp small_job.cpp)
+lockstep_sources(formats
+  described_machine.cpp fit_suggestions.cpp plan_json.cpp plan_report.cpp planner.cpp small_job.cpp)

@@ -40,7 +40,7 @@ inline WorkspaceLimits limits_of(const Plan& plan) {
 // An estimate of what cuDNN can use for this many rows.
 Bytes estimate_workspace(const Graph& graph, Index rows);
 
-// These complete the demand of a rank whose buffers are in its ledger.
+// These complete the needs of a rank whose buffers are in its layout.
 void add_gpu_needs(MemoryNeeds& needs, const GpuPaths& paths);
 void add_cpu_needs(MemoryNeeds& needs, const Network& network);
 

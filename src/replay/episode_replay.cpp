@@ -14,7 +14,7 @@ class EpisodeReplay final : public SequenceReplay {
         team_(shape.team),
         agents_(shape.agents(env_spec)),
         written_(memory.saved_host<Index>("written", StateScope::kReplay, {slots})),
-        records_(memory.saved_host<std::uint8_t>("games", StateScope::kReplay, {slots, games, codec_.record_bytes()})),
+        encoded_(memory.saved_host<std::uint8_t>("games", StateScope::kReplay, {slots, games, codec_.encoded_bytes()})),
         tree_(memory, slots, games * agents_) {}
 
   PriorityTree& tree() override { return tree_; }
@@ -28,24 +28,24 @@ class EpisodeReplay final : public SequenceReplay {
   bool add(Index slot, const SlotStep& step, const Environment& environment, std::span<const float> weights) override {
     if (step.ending == Ending::kNone) return false;
     const Index game = slot * games_ + written_[slot]++ % games_;
-    environment.encode_episode(slot, record(game));
+    environment.encode_episode(slot, encoded(game));
     for (Index agent = 0; agent < agents_; ++agent) tree_.set(game * agents_ + agent, weights[agent]);
     return true;
   }
 
   SequenceInfo info(Index item) const override {
-    const Index length = codec_.length(record(item / agents_));
+    const Index length = codec_.length(encoded(item / agents_));
     return {length, length, true};
   }
 
   void expand(Index item, Expansion target) const override {
     target.players = {item % agents_, team_};
-    codec_.expand(record(item / agents_), target);
+    codec_.expand(encoded(item / agents_), target);
   }
 
  private:
-  std::span<std::byte> record(Index game) const {
-    return std::as_writable_bytes(records_).subspan(game * codec_.record_bytes(), codec_.record_bytes());
+  std::span<std::byte> encoded(Index game) const {
+    return std::as_writable_bytes(encoded_).subspan(game * codec_.encoded_bytes(), codec_.encoded_bytes());
   }
 
   const EpisodeCodec& codec_;
@@ -53,7 +53,7 @@ class EpisodeReplay final : public SequenceReplay {
   Index team_;
   Index agents_;
   std::span<Index> written_;
-  std::span<std::uint8_t> records_;
+  std::span<std::uint8_t> encoded_;
   PriorityTree tree_;
 };
 

@@ -13,8 +13,8 @@ class GoalCheck {
  public:
   GoalCheck(const MemoryScope& memory, const EnvSpec& env_spec, Index max_rows, bool endings);
 
-  // Takes one-step transitions that have not been relabelled. Throws if too many differ, or if the task knows that
-  // they will. Reading a config does not, since it may be read only to evaluate.
+  // Takes one-step transitions that have not been relabelled. Throws if too many differ, or if the environment knows
+  // that they will. Reading a config does not, since it may be read only to evaluate.
   void compare(const Transitions& batch, Environment& environment);
 
  private:

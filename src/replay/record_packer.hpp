@@ -6,7 +6,7 @@
 
 namespace lockstep {
 
-// An observation record in less room: masks and binary entries as bits, and of a frame stack only one frame.
+// An observation record in less memory: masks and binary entries as bits, and of a frame stack only one frame.
 class RecordPacker {
  public:
   explicit RecordPacker(const EnvSpec& env_spec);

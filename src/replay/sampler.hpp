@@ -21,7 +21,7 @@ class ReplaySampler {
   // What the tree holds for a priority. It is never 0, which would drop the item.
   float weight_of(double priority) const;
 
-  // Pools how much the job holds, and says whether learning may go on. `filled` is what this rank has ever stored, in
+  // Sums how much the job holds, and says whether learning may go on. `filled` is what this rank has ever stored, in
   // the units of the capacity. Every rank calls it.
   bool is_warm(const Group& world, const PriorityTree& tree, Index filled);
   double job_items() const { return job_items_; }

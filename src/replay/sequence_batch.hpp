@@ -7,7 +7,7 @@
 
 namespace lockstep {
 
-// Drawn sequences, packed without padding in pieces that a network has room for. A turn is one step of one sequence,
+// Drawn sequences, packed without padding in chunks that fit in a network. A time step is one step of one sequence,
 // and has a row for each player of the team. The rows of burn-ins follow those of the sequences, step after step.
 class SequenceBatch {
  public:
@@ -20,13 +20,13 @@ class SequenceBatch {
                 Index max_rows, Index state_width);
 
   void start(const SequenceReplay& replay, std::span<const ReplaySampler::Draw> draws);
-  // Fills the host's arrays with the next piece, if there is one. `reward_clip` applies to each step.
+  // Fills the host's arrays with the next chunk, if there is one. `reward_clip` applies to each step.
   bool pack_next(const SequenceReplay& replay, double gamma, float reward_clip);
-  // A piece of the largest size that teaches nothing.
+  // A chunk of the largest size whose gradient is zero.
   void pack_blank();
   void upload(Device& device) const;
 
-  // All of the batch, and those of the piece; the longest first.
+  // All of the batch, and those of the chunk; the longest first.
   std::span<const Sequence> drawn() const { return sequences_.first(drawn_); }
   std::span<const Sequence> chunk() const { return sequences_.subspan(chunk_.first, chunk_.count); }
   Index time_step_of(Index sequence, Index step) const { return first_turns_[step] + sequence; }

@@ -8,7 +8,7 @@
 
 namespace lockstep {
 
-// How episodes are cut up for a recurrent learner. Those with compact records are kept whole.
+// How episodes are cut up for a recurrent learner. Those with an episode codec are kept whole.
 struct SequenceShape {
   Index length = 0;   // steps that are learned from
   Index burn_in = 0;  // steps before them that only warm the recurrent state; at most `length`
@@ -30,7 +30,7 @@ struct SlotStep {
   Ending ending = Ending::kNone;
 };
 
-// Sequences of steps, each with a priority for every seat. `weights` go to those that a call completes.
+// Sequences of steps, each with a priority for every agent. `weights` go to those that a call completes.
 class SequenceReplay {
  public:
   struct SequenceInfo {
@@ -62,7 +62,7 @@ class SequenceReplay {
   virtual void expand(Index item, Expansion target) const = 0;
 };
 
-// For a task with compact records. Its capacity counts games.
+// For an environment with an episode codec. Its capacity counts games.
 std::unique_ptr<SequenceReplay> make_episode_replay(const MemoryScope& memory, const EnvSpec& env_spec, Index slots,
                                                     Index games, const SequenceShape& shape);
 

@@ -42,7 +42,7 @@ std::span<std::byte> StepReplay::packed(Index slot, Index row, Index player) con
 
 void StepReplay::append(Index slot, std::span<const std::byte> records, Index age, Index step) {
   const Index row = written_[slot]++;
-  // The oldest window may lean on the row that this one replaces.
+  // The oldest window may depend on the row that this one replaces.
   for (Index agent = 0; agent < shape_.agents; ++agent)
     tree_.set(item(slot, row + shape_.before + packer_.frames() - 1, agent), 0);
   for (Index player = 0; player < players_; ++player) {
@@ -81,8 +81,10 @@ bool StepReplay::add(Index slot, std::span<const float> actions, std::span<const
   std::ranges::copy(actions, &actions_[at(slot, row) * players_ * action_width_]);
   std::ranges::copy(rewards, &rewards_[at(slot, row) * players_]);
   // Nothing is learned from the frames of a terminal observation.
-  for (Index player = 0; player < players_ && ending != Ending::kTerminated; ++player) {
-    packer_.check_follows(next.subspan(player * record_bytes_, record_bytes_), packed(slot, row, player));
+  if (ending != Ending::kTerminated) {
+    for (Index player = 0; player < players_; ++player) {
+      packer_.check_follows(next.subspan(player * record_bytes_, record_bytes_), packed(slot, row, player));
+    }
   }
   append(slot, next, 0, step);
   const bool completed = step >= shape_.after && complete(slot, row + 1 - shape_.after, weights);

@@ -47,7 +47,7 @@ class StepReplay {
   // How far into its episode a row is.
   Index step_of(Index slot, Index row) const { return steps_[at(slot, row)]; }
 
-  // `weights`, one for each seat, go to the windows that a call completes. An episode under way is taken as truncated.
+  // `weights`, one for each agent, go to the windows that a call completes. An episode under way is taken as truncated.
   void begin(Index slot, std::span<const std::byte> records, std::span<const float> weights);
   // `next` is the true last observation if the step ended the episode. Returns whether it completed a window.
   bool add(Index slot, std::span<const float> actions, std::span<const float> rewards, std::span<const std::byte> next,

@@ -49,8 +49,9 @@ class Page {
   explicit Page(const std::vector<RunHistory>& runs) {
     for (const RunHistory& run : runs) {
       const auto group =
-          std::ranges::find(groups_, run.experiment, [](const Seeds& seeds) { return seeds.front()->experiment; });
-      (group == groups_.end() ? groups_.emplace_back() : *group).push_back(&run);
+          std::ranges::find(groups_, run.experiment, [](const Seeds& known) { return known.front()->experiment; });
+      Seeds& seeds = group == groups_.end() ? groups_.emplace_back() : *group;
+      seeds.push_back(&run);
     }
   }
 

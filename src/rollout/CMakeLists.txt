@@ -1,1 +1,1 @@
-lockstep_sources(collector.cpp normalizers.cpp recurrent_states.cpp vector_env.cpp)
+lockstep_sources(learning collector.cpp normalizers.cpp recurrent_states.cpp vector_env.cpp)

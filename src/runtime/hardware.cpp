@@ -137,7 +137,7 @@ void Hardware::measure_nccl(std::optional<Bytes> before) {
   });
 }
 
-// Whoever holds it, it is not free, so automatic budgets do without it. It is never laid on a rank.
+// Whoever holds it, it is not free, so automatic budgets do without it. It is never charged to a rank.
 void Hardware::count_unexplained_use() {
   const GpuLibraryMemory& libraries = placement_.libraries;
   Bytes explained = Gpu::kGemmWorkspace + libraries.planned(libraries.context) + libraries.planned(libraries.cublas);

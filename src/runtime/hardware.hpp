@@ -18,7 +18,7 @@ struct DeviceUse {
 // A rank's place in the machine, and the device and reducer that it opens there. Every rank makes every call.
 class Hardware {
  public:
-  // Seats the ranks. Little is opened yet, so that a job that cannot fit is refused before it takes memory.
+  // Places the ranks. Little is opened yet, so that a job that cannot fit is refused before it takes memory.
   Hardware(const Group& world, const Settings& settings, Console& console);
 
   // With what the libraries have been measured to take, so far.
@@ -42,7 +42,7 @@ class Hardware {
   // Says, once a job, if cuDNN has declined a shape that the start-up trials did not cover.
   void report_fallback();
 
-  // Without the driver's count, what the sharers use beyond their `expected` bytes is laid on them equally.
+  // Without the driver's count, what the sharers use beyond their `expected` bytes is charged to them equally.
   DeviceUse device_use(Bytes expected);
 
  private:

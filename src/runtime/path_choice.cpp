@@ -39,7 +39,7 @@ std::string run_trial(Gpu& gpu, const GpuPath& path, const std::function<std::st
   return problem;
 }
 
-// Sets shapes.room.lstm, or returns why cuDNN does not answer.
+// Sets shapes.limits.lstm, or returns why cuDNN does not answer.
 std::string ask_for_lstm_spaces(Gpu& gpu, NetworkShapes& shapes, bool tf32) {
   DeviceSpan<std::byte> anywhere;
   const auto memory =

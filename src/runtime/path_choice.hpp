@@ -14,7 +14,7 @@ namespace lockstep {
 GpuPaths paths_to_try(const GpuPaths& asked, const std::vector<Graph>& graphs, const Machine& machine);
 
 // Runs cuDNN on a few rows, so that it loads its sub-libraries and they can be measured. Returns whether all of it ran.
-// Its verdict comes later, on the job's own shapes.
+// It is judged later, on the job's own shapes.
 bool load_cudnn(Gpu& gpu, const std::vector<Graph>& graphs, const GpuPaths& paths);
 
 // Settles a job's GPU paths. If a fast one fails its trial on any rank, all ranks take the plain one and the job says
@@ -31,7 +31,7 @@ class PathChoice {
   LstmSpaces choose_methods(NetworkShapes shapes, const std::function<std::string(LstmSpaces)>& refuse_spaces);
   // Once all pinned memory exists. `pinned` is a part of it that may be overwritten.
   void choose_copies(std::span<std::byte> pinned);
-  // Once the recorder has tried every graph.
+  // Once the capturer has tried every graph.
   void choose_graphs(GraphCapturer& capturer);
 
  private:

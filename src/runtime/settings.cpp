@@ -1,9 +1,9 @@
 #include "runtime/settings.hpp"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "algorithms/registry.hpp"
+#include "env/python/probe.hpp"
 #include "env/registry.hpp"
 
 namespace lockstep {
@@ -125,9 +125,9 @@ Settings Settings::read_on_all_ranks(const Document& document, const Group& worl
     if (world.is_first()) settings = read(document, context);
   });
   // Measurements differ a little from one time to the next, and all ranks must make the same plan.
-  const std::string probed = world.broadcast(nlohmann::json(settings.env_context.probed).dump());
+  const std::string probed = world.broadcast(serialize_probed(settings.env_context));
   world.run_or_fail_all([&] {
-    if (!world.is_first()) settings = read(document, {context.callers_plugin, nlohmann::json::parse(probed)});
+    if (!world.is_first()) settings = read(document, {context.callers_plugin, deserialize_probed(probed)});
   });
   return settings;
 }

@@ -91,7 +91,7 @@ struct Settings {
   void check_ranks(Index ranks) const;
 };
 
-// The task of a config that has nothing but its env section, without env.count.
+// The environment of a config that has nothing but its env section, without env.count.
 std::shared_ptr<const EnvSpec> read_environment(const Document& document, EnvContext& context);
 
 }  // namespace lockstep

@@ -19,9 +19,9 @@ class MemoryWatch {
 
   Bytes resident() const { return resident_; }
 
-  // Lays the growth since the last call on this phase.
+  // Counts the growth since the last call towards this phase.
   void finish(Phase phase);
-  // Whether the node's limit might be reached before the next look but one. All ranks of the node call it.
+  // Whether the node's limit might be reached before the next check but one. All ranks of the node call it.
   bool node_is_near_limit();
   // The same from this rank's growth alone, and cheap enough for every step. Once true, both stay true.
   bool rank_is_near_limit();

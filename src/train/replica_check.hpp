@@ -4,7 +4,7 @@
 
 namespace lockstep {
 
-// Holds the replicated state to what it must be: finite, and the same bits on every rank.
+// Checks that the replicated state is finite, and the same bits on every rank.
 class ReplicaCheck {
  public:
   // `staging` is pinned.

@@ -29,7 +29,7 @@ class HanabiDriver {
         actions_(kMaxFrames * players_),
         rewards_(kMaxFrames * players_),
         flags_(kMaxFrames),
-        record_(records_.record_bytes()) {
+        record_(records_.encoded_bytes()) {
     for (Index frame = 0; frame < kMaxFrames; ++frame) rows_.push_back(frame * players_);
   }
 
@@ -117,7 +117,7 @@ void drive_hanabi(const std::vector<std::string>& words) {
   config.finish();
   HanabiDriver driver(*env_spec, words[0], contents_of(words[2]));
   const std::string starts = contents_of(words[1]);
-  const Bytes size = env_spec->episode_codec()->record_bytes();
+  const Bytes size = env_spec->episode_codec()->encoded_bytes();
   if (std::ssize(starts) % size != 0) fail("{} does not hold whole records of {} bytes", words[1], size);
   for (Bytes at = 0; at < std::ssize(starts); at += size)
     driver.play(std::as_bytes(std::span(starts)).subspan(at, size));

@@ -1,7 +1,7 @@
 // `lockstep` with environments that misbehave on demand, and with commands that lay its insides open.
 #include <map>
 
-#include "commands.hpp"
+#include "command_line.hpp"
 #include "support/probe.hpp"
 #include "support/test_envs.hpp"
 

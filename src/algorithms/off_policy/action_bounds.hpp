@@ -16,7 +16,8 @@ namespace lockstep {
 // That KEY=VALUE, or nothing if the policy has no such bound.
 std::vector<std::string> action_bounds_overrides(const PolicyDescription& policy);
 
-// The task's heads with those bounds. Notes a problem unless all are continuous and bounded. `env_spec` may be null.
+// The environment's heads with those bounds. Notes a problem unless all are continuous and bounded. `env_spec` may be
+// null.
 std::vector<ActionSpec> read_bounded_actions(ConfigReader& config, const EnvSpec* env_spec);
 
 }  // namespace lockstep

@@ -1,7 +1,7 @@
-lockstep_sources(activation_loops.cpp convolutions.cpp cores.cpp cpu_device.cpp gemm.cpp kernel_loops.cpp tiles.cpp)
+lockstep_sources(base convolutions.cpp cores.cpp cpu_device.cpp gemm.cpp)
 
 # Neither flag changes a result; they let loops with square roots and comparisons vectorise.
-lockstep_source_options(kernel_loops.cpp -O3 -fno-math-errno -fno-trapping-math)
+lockstep_source_with_options(kernel_loops.cpp -O3 -fno-math-errno -fno-trapping-math)
 # Products and activations feed the gradient before it is reduced, so their rounding may differ between processors.
-lockstep_source_options(activation_loops.cpp -O3 -fno-math-errno -fno-trapping-math -ffp-contract=fast)
-lockstep_source_options(tiles.cpp -O2 -ffp-contract=fast)
+lockstep_source_with_options(activation_loops.cpp -O3 -fno-math-errno -fno-trapping-math -ffp-contract=fast)
+lockstep_source_with_options(tiles.cpp -O2 -ffp-contract=fast)

@@ -44,7 +44,7 @@ typename Primitive::primitive_desc describe(const dnnl::engine& engine, std::str
 }  // namespace
 
 struct CpuConvolutions::Engine {
-  // What one piece of a batch has to itself, whichever convolution it is of.
+  // What one chunk of a batch has to itself, whichever convolution it is of.
   struct ThreadScratch {
     dnnl::stream stream;
     dnnl::memory scratch;
@@ -59,7 +59,7 @@ struct CpuConvolutions::Engine {
     }
   };
 
-  // Pages that are never touched, as most of a lone thread's lanes' are not, take no memory.
+  // Pages that are never touched, as most are with a single thread, take no memory.
   void grow(dnnl::memory& memory, std::size_t bytes) const {
     if (memory && memory.get_desc().get_size() >= bytes) return;
     const auto size = static_cast<Index>(std::max<std::size_t>(bytes, 1));
@@ -178,7 +178,7 @@ class CpuConvolutions::Compiled {
 
   Pass pass_;
   std::vector<Chunk> chunks_;
-  Index input_floats_ = 0;  // of a piece
+  Index input_floats_ = 0;  // of a chunk
   Index output_floats_ = 0;
   Index blocked_floats_ = 0;
   Index version_ = 0;  // of the blocked filters

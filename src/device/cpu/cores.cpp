@@ -35,9 +35,9 @@ class SignalStack {
   bool installed_ = false;
 };
 
-// oneDNN takes an aligned block from the heap for every product, and glibc trims slivers off its ends. While a thread's
-// cache of small chunks has room it keeps them, and the freed block between them is then too short to be taken again.
-// That strands tens of megabytes a thread. A full cache lets the slivers merge back.
+// oneDNN takes an aligned block from the heap for every product, and glibc trims small chunks off its ends. While a
+// thread's cache of small chunks has room it keeps them, and the freed block between them is then too short to be taken
+// again. That wastes tens of megabytes a thread. A full cache lets the small chunks merge back.
 struct FullChunkCache {
   FullChunkCache() {
     constexpr std::size_t kLargestCached = 1032;

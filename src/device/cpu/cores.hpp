@@ -21,7 +21,7 @@ class NoSubnormals {
 // Before this thread calls oneDNN.
 void prepare_for_onednn();
 
-// The threads of a CPU device. Work is cut into pieces by its shape alone, so their number never shows in a result.
+// The threads of a CPU device. Work is cut into chunks by its shape alone, so their number never shows in a result.
 class Cores {
  public:
   static constexpr Index kMaxChunks = 16;
@@ -30,14 +30,17 @@ class Cores {
 
   explicit Cores(Index threads) : threads_(threads) {}
 
-  // Calls body(Range) on runs of at least `grain` of the pieces.
+  // Calls body(Range) on runs of at least `grain` of the chunks.
   template <class Body>
   void for_parts(Index chunks, Index grain, const Body& body) {
     const auto flushed = [&](Range part) {
       const NoSubnormals guard;
       body(part);
     };
-    if (threads_ == 1 || chunks < 2 * grain) return flushed({0, chunks});
+    if (threads_ == 1 || chunks < 2 * grain) {
+      flushed({0, chunks});
+      return;
+    }
     if (!pool_) pool_.emplace(std::min(threads_, kMaxChunks));  // a small network never comes here
     pool_->for_parts({0, chunks}, grain, flushed);
   }

@@ -13,7 +13,7 @@ enum class VectorSet { kBaseline, kAvx2, kAvx512 };
 VectorSet widest_vector_set();
 std::string_view vector_set_name(VectorSet set);
 
-// Runs each piece of work at once, large ones on up to `threads` threads. Its memory is host memory.
+// Runs all work at once, large launches on up to `threads` threads. Its memory is host memory.
 std::unique_ptr<Device> make_cpu_device(VectorSet set = widest_vector_set(), Index threads = 1);
 
 }  // namespace lockstep

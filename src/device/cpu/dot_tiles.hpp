@@ -18,7 +18,10 @@ class DotTiles {
   static void multiply(const GemmView& view) {
     constexpr Index kDeepest = 1024;       // a tile's columns stay in the first-level cache
     constexpr Index kLeftFloats = 65'536;  // and the rows in the second
-    if (view.depth <= kDeepest && view.rows * view.depth <= kLeftFloats) return multiply_block(view);
+    if (view.depth <= kDeepest && view.rows * view.depth <= kLeftFloats) {
+      multiply_block(view);
+      return;
+    }
     const Index parts = divide_up(view.depth, kDeepest);
     for (Index part = 0; part < parts; ++part) {
       const GemmView own = view.part(share_of(view.depth, part, parts));
@@ -94,7 +97,10 @@ class DotTiles {
 
     Tile<4, kRows, 1> sums;
     unrolled<kRows>([&](int r) { sums.sums[r] = add_up(&terms.sums[r * kWidth]); });
-    if (first_column == column && view.output.takes_vectors()) return sums.put(view.output, row, column);
+    if (first_column == column && view.output.takes_vectors()) {
+      sums.put(view.output, row, column);
+      return;
+    }
     unrolled<kRows>([&](int r) {
       const Lanes<4>::Vector own = sums.sums[r];
       for (Index c = column - first_column; c < kWidth; ++c) view.output.put(row + r, first_column + c, own[c]);

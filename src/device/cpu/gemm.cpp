@@ -57,7 +57,7 @@ GemmView chunk_of(const GemmView& view, Index chunk, Index chunks) {
 }  // namespace
 
 // The library copies both operands first, which pays only if each is used many times over. It copies one of them again
-// for each piece, so its pieces are wide.
+// for each chunk, so its chunks are wide.
 GemmMethod::GemmMethod(Index rows, Index columns, Index depth, bool is_forward) {
   constexpr Index kCachedFloats = 4096;
   constexpr Index kFewUses = 16;
@@ -84,7 +84,11 @@ bool run_gemm(const Gemm& gemm, VectorSet set, Cores& cores) {
   cores.for_parts(method.chunks, 1, [&](Range part) {
     for (Index chunk = part.first; chunk < part.end(); ++chunk) {
       const GemmView own = chunk_of(view, chunk, method.chunks);
-      method.by_onednn ? multiply_by_onednn(own) : multiply_by_tiles(own, set);
+      if (method.by_onednn) {
+        multiply_by_onednn(own);
+      } else {
+        multiply_by_tiles(own, set);
+      }
     }
   });
   return fused;

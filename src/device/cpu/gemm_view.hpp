@@ -52,7 +52,7 @@ struct Destination {
   }
 };
 
-// A Product, or a block of its output, by addresses.
+// A Gemm, or a block of its output, by addresses.
 struct GemmView {
   Destination output;
   Strided left;

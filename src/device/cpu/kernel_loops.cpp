@@ -29,9 +29,14 @@ void run_kernel(const Kernel& kernel, VectorSet set, Cores& cores) {
       kernel);
   const Range rows{0, extent.rows};
   const Range columns{0, extent.columns};
-  if (extent.rows * extent.columns <= kFewElements) return run(kernel, set, rows, columns);
-  if (extent.rows == 1)
-    return cores.for_parts(extent.columns, kMinElements, [&](Range part) { run(kernel, set, rows, part); });
+  if (extent.rows * extent.columns <= kFewElements) {
+    run(kernel, set, rows, columns);
+    return;
+  }
+  if (extent.rows == 1) {
+    cores.for_parts(extent.columns, kMinElements, [&](Range part) { run(kernel, set, rows, part); });
+    return;
+  }
   cores.for_parts(extent.rows, divide_up(kMinElements, extent.columns),
                   [&](Range part) { run(kernel, set, part, columns); });
 }

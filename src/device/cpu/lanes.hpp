@@ -50,8 +50,12 @@ struct Tile {
     const float* bias = output.bias.from(0, column).data;
     const float* gate = output.gate.from(row, column).data;
     if (bias == nullptr && gate == nullptr && !output.rectify) {
-      if (!output.accumulate) return put_each([](Vector&, Index, int) {});
-      return put_each([&](Vector& value, Index at, int) { value += Lanes<kLanes>::at(first + at); });
+      if (!output.accumulate) {
+        put_each([](Vector&, Index, int) {});
+        return;
+      }
+      put_each([&](Vector& value, Index at, int) { value += Lanes<kLanes>::at(first + at); });
+      return;
     }
     put_each([&](Vector& value, Index at, int c) {
       if (output.accumulate) value += Lanes<kLanes>::at(first + at);

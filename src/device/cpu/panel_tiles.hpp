@@ -17,10 +17,14 @@ class PanelTiles {
 
   static void multiply(const GemmView& view) {
     // One row of tiles reads `right` only once.
-    if (view.rows <= kTileRows && view.columns == kWidth && view.right.column_stride == 1 && view.depth <= kDeepest)
-      return by_rows<kTileRows>(view, {view.right.data, view.right.row_stride, 1}, 0);
-    if (view.depth <= kDeepest && view.depth * round_up(view.columns, kWidth) <= kBlockFloats)
-      return multiply_block(view);
+    if (view.rows <= kTileRows && view.columns == kWidth && view.right.column_stride == 1 && view.depth <= kDeepest) {
+      by_rows<kTileRows>(view, {view.right.data, view.right.row_stride, 1}, 0);
+      return;
+    }
+    if (view.depth <= kDeepest && view.depth * round_up(view.columns, kWidth) <= kBlockFloats) {
+      multiply_block(view);
+      return;
+    }
     const Index parts = divide_up(view.depth, std::min(kDeepest, kBlockFloats / kWidth));
     for (Index part = 0; part < parts; ++part) {
       const GemmView own = view.part(share_of(view.depth, part, parts));
@@ -45,8 +49,10 @@ class PanelTiles {
     alignas(64) std::array<float, kBlockFloats> copy;  // NOLINT(*-member-init): filled when used
     // Rows that are far apart would fall into a few sets of the cache, and push each other out.
     const bool scattered = view.right.row_stride * view.depth > kBlockFloats && view.rows > 2 * Index{kTileRows};
-    if (view.right.column_stride == 1 && view.columns % kWidth == 0 && !scattered)
-      return by_rows<kTileRows>(view, {view.right.data, view.right.row_stride, 1}, 0);
+    if (view.right.column_stride == 1 && view.columns % kWidth == 0 && !scattered) {
+      by_rows<kTileRows>(view, {view.right.data, view.right.row_stride, 1}, 0);
+      return;
+    }
     Target::run([&] {
       for (Index column = 0; column < view.columns; column += kWidth)
         pack(view.right.from(0, column), view.depth, std::min(kWidth, view.columns - column),
@@ -119,7 +125,10 @@ class PanelTiles {
       right += panels.step_stride;
       sums.for_each([&](auto& sum, int r, int c) { sum += left[r * row_stride] * Lanes<kLanes>::at(right + c); });
     }
-    if (column + kWidth <= view.columns && view.output.takes_vectors()) return sums.put(view.output, row, column);
+    if (column + kWidth <= view.columns && view.output.takes_vectors()) {
+      sums.put(view.output, row, column);
+      return;
+    }
     sums.put_singly(view.output, row, column, std::min(kWidth, view.columns - column));
   }
 };

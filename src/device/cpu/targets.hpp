@@ -41,8 +41,13 @@ using Avx512 = Baseline;
 
 template <class Visitor>
 void visit_target(VectorSet set, const Visitor& visitor) {
-  if (set == VectorSet::kAvx512) return visitor(Avx512{});
-  return set == VectorSet::kAvx2 ? visitor(Avx2{}) : visitor(Baseline{});
+  if (set == VectorSet::kAvx512) {
+    visitor(Avx512{});
+  } else if (set == VectorSet::kAvx2) {
+    visitor(Avx2{});
+  } else {
+    visitor(Baseline{});
+  }
 }
 
 }  // namespace lockstep

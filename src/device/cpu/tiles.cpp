@@ -20,9 +20,15 @@ struct TilesOf {
   using Narrow = PanelTiles<Target, 8, 1>;
 
   static void by_panels(const GemmView& view) {
-    if (view.rows <= 3 && view.columns % Flat::kWidth == 0) return Flat::multiply(view);
+    if (view.rows <= 3 && view.columns % Flat::kWidth == 0) {
+      Flat::multiply(view);
+      return;
+    }
     const Index whole = view.columns / Wide::kWidth * Wide::kWidth;
-    if (whole == view.columns) return Wide::multiply(view);
+    if (whole == view.columns) {
+      Wide::multiply(view);
+      return;
+    }
     if (whole > 0) Wide::multiply(view.block({0, view.rows}, {0, whole}));
     Narrow::multiply(view.block({0, view.rows}, {whole, view.columns - whole}));
   }
@@ -31,8 +37,12 @@ struct TilesOf {
     constexpr Index kThin = 8;  // fewer columns than this cannot fill a vector
     const bool thin = view.columns < kThin && view.rows > view.columns;
     if (view.left.column_stride == 1 && view.right.row_stride == 1 && view.depth >= Target::kLanes) {
-      if (thin && view.rows >= Dots::kWidth) return Dots::multiply(view.transposed());
-      // Adding up the lanes costs little beside a long dot product, and less than turning the weights for a few rows.
+      if (thin && view.rows >= Dots::kWidth) {
+        Dots::multiply(view.transposed());
+        return;
+      }
+      // Adding up the lanes costs little beside a long dot product, and less than transposing the weights for a few
+      // rows.
       if (view.columns >= Dots::kWidth && (view.rows <= 8 || view.depth >= Index{32} * Target::kLanes))
         return Dots::multiply(view);
     }

@@ -1,4 +1,4 @@
-lockstep_sources(loader.cpp survey.cpp)
+lockstep_sources(base loader.cpp survey.cpp)
 
 # Only the two files that compare stamps include this one, and they include the hashed headers anyway.
 set(stamp ${LOCKSTEP_GENERATED}/gpu_module_stamp.hpp)

@@ -57,7 +57,7 @@ std::optional<int> first_that_fits(cudnnHandle_t handle, const PassQueries& pass
   return std::nullopt;
 }
 
-// Algorithms are chosen without addresses, and the last pieces of a ragged batch may start at any float.
+// Algorithms are chosen without addresses, and the last chunks of a ragged batch may start at any float.
 bool has_run(cudnnStatus_t status, const char* call, const Convolution& convolution) {
   const auto is_aligned = [](DeviceSpan<float> array) {
     return reinterpret_cast<std::uintptr_t>(array.data()) % 16 == 0;

@@ -11,7 +11,7 @@
 
 namespace lockstep {
 
-// One context, one stream. It sends each piece of work to its library, and completes the message of a call that fails.
+// One context, one stream. It sends each operation to its library, and completes the message of a call that fails.
 class CudaGpu final : public Gpu {
  public:
   // `setup` names the card, the driver and the libraries.

@@ -34,7 +34,7 @@ bool GpuLstms::try_to_run(const LstmCall& job, bool tf32) {
   const std::optional<Layout> layout = lay_out(job, layer);
   if (!layout || layout->reserve > job.kept.size_bytes() || layout->work_start + layout->work > job.workspace.size())
     return false;
-  // Exactly what was asked for, so that spare room cannot sway cuDNN's choice of kernels.
+  // Exactly what was asked for, so that spare room cannot change cuDNN's choice of kernels.
   const Spaces spaces{job.kept.as<std::byte>().subspan(0, layout->reserve),
                       job.workspace.subspan(layout->work_start, layout->work),
                       job.workspace.as<float>().subspan(0, layer.weights.floats()),

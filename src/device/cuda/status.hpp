@@ -38,7 +38,7 @@ inline void check(cublasStatus_t status, const char* call) {
                   fmt::format("{} failed: {}", call, cublasGetStatusString(status)));
 }
 
-// Owns a handle. A failure to destroy it repeats an earlier one, and a destructor has nobody to tell.
+// Owns a handle. A failure to destroy it repeats an earlier one, and a destructor cannot report it.
 template <auto kDestroy>
 struct Destroy {
   template <class Handle>

@@ -1,2 +1,2 @@
-lockstep_sources(beacon.cpp canvas.cpp)
+lockstep_sources(envs beacon.cpp canvas.cpp)
 add_subdirectory(hanabi)

@@ -21,7 +21,7 @@ class MountainCar {
   static Observation observe(const State& state) { return state; }
   static State start(Random& random) { return {static_cast<float>(random.between(-0.6, -0.4)), 0}; }
 
-  // In floats, because Gymnasium keeps this task's state in them.
+  // In floats, because Gymnasium keeps this environment's state in them.
   Outcome advance(State& state, std::span<const float> action) const {
     constexpr float kLeftWall = -1.2F;
     auto position = static_cast<float>(state[0]);

@@ -62,14 +62,19 @@ class PluginBatch final : public Environment {
   }
 
   void resume(const EpisodeKeys& keys) override {
-    if (states_.empty()) return start_episodes(keys);
+    if (states_.empty()) {
+      start_episodes(keys);
+      return;
+    }
     for (Index slot = 0; slot < buffers_.slots; ++slot)
       check(calls_.load(batch_.get(), slot, &states_[slot * state_stride_]), "load");
   }
 
   void prepare_to_save() override {
-    for (Index slot = 0; slot < buffers_.slots && !states_.empty(); ++slot) {
-      check(calls_.save(batch_.get(), slot, &states_[slot * state_stride_]), "save");
+    if (!states_.empty()) {
+      for (Index slot = 0; slot < buffers_.slots; ++slot) {
+        check(calls_.save(batch_.get(), slot, &states_[slot * state_stride_]), "save");
+      }
     }
   }
 

@@ -18,7 +18,7 @@ struct GoalBuffers {
 // The memory that a rank shares with one worker. Slots are numbered within the worker.
 class Exchange {
  public:
-  // As the current slot, while a native vector environment is at work. worker/lockstep_exchange.py has the same number.
+  // As the current slot, while a native vector environment is at work. The worker's exchange.py has the same number.
   static constexpr Index kAllSlots = -2;
 
   Exchange(const Spaces& spaces, Index slots, bool with_goals);

@@ -47,13 +47,13 @@ Json examine(const PythonSettings& settings) {
 }
 
 // An open bound is null.
-std::vector<float> read_bounds(const Json& values, float open) {
+std::vector<float> parse_bounds(const Json& values, float open) {
   std::vector<float> bounds;
   for (const Json& value : values) bounds.push_back(value.is_null() ? open : value.get<float>());
   return bounds;
 }
 
-Spaces read_spaces(const Json& description) {
+Spaces parse_spaces(const Json& description) {
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
   Spaces spaces;
   for (const Json& entry : description.at("observations")) {
@@ -65,8 +65,8 @@ Spaces read_spaces(const Json& description) {
   for (const Json& head : description.at("actions")) {
     const bool discrete = head.at("low").empty();
     spaces.actions.push_back({head.at("name"), discrete ? ActionSpec::Kind::kDiscrete : ActionSpec::Kind::kContinuous,
-                              head.at("size"), head.at("masked"), read_bounds(head.at("low"), -kInfinity),
-                              read_bounds(head.at("high"), kInfinity), head.value("used_by", std::vector<Index>{}),
+                              head.at("size"), head.at("masked"), parse_bounds(head.at("low"), -kInfinity),
+                              parse_bounds(head.at("high"), kInfinity), head.value("used_by", std::vector<Index>{}),
                               head.value("grid", "")});
     spaces.actions.back().decoding = {head.value("start", Index{0}), head.value("stretched_low", std::vector<float>{}),
                                       head.value("stretched_high", std::vector<float>{}), head.value("rounded", false)};
@@ -101,7 +101,7 @@ ProbeResult probe(const PythonSettings& settings, EnvContext& context) {
   if (!context.probed.contains(key)) context.probed.emplace(key, examine(settings).dump());
   const Json found = Json::parse(context.probed.at(key));
   const Json& description = found.at("description");
-  return {.spaces = read_spaces(description),
+  return {.spaces = parse_spaces(description),
           .packings = read_packings(description),
           .ranges = read_ranges(found.at("ranges")),
           .notes = found.at("notes"),
@@ -117,5 +117,9 @@ ProbeResult probe(const PythonSettings& settings, EnvContext& context) {
           .library_bytes = found.at("library_bytes"),
           .frame_shape = found.at("frame_shape")};
 }
+
+std::string serialize_probed(const EnvContext& context) { return Json(context.probed).dump(); }
+
+std::map<std::string, std::string> deserialize_probed(const std::string& text) { return Json::parse(text); }
 
 }  // namespace lockstep

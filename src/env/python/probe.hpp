@@ -21,7 +21,7 @@ struct ProbeResult {
   bool needs_observation_normalizer = false;
   bool needs_reward_normalizer = false;
   bool tells_success = false;  // in the info of its first reset or step
-  std::string description;     // the spaces in the worker's own words, for later workers to compare theirs with
+  std::string description;     // the spaces as the worker describes them, for later workers to compare theirs with
   Bytes worker_bytes = 0;      // of a worker with its first slot
   Bytes slot_bytes = 0;        // of each further slot
   Bytes library_bytes = 0;     // which all workers share
@@ -30,5 +30,9 @@ struct ProbeResult {
 
 // Starts a worker the first time that a job asks about an environment.
 ProbeResult probe(const PythonSettings& settings, EnvContext& context);
+
+// For giving the other ranks what one has found.
+std::string serialize_probed(const EnvContext& context);
+std::map<std::string, std::string> deserialize_probed(const std::string& text);
 
 }  // namespace lockstep

@@ -78,7 +78,10 @@ void PythonBatch::command(const Part& part, Command command) {
 
 // A native vector environment steps all its slots or none, so it waits for the last to be sent.
 void PythonBatch::start_step(const Part& part) {
-  if (!settings_.vector) return command(part, Command::kStep);
+  if (!settings_.vector) {
+    command(part, Command::kStep);
+    return;
+  }
   std::ranges::fill(tickets_.subspan(part.slots.first, part.slots.count), kHeldBack);
   if (std::ranges::max(tickets_.subspan(part.held.first, part.held.count)) != kHeldBack) return;
   command({part.worker, part.held, {0, part.held.count}, part.held}, Command::kStep);

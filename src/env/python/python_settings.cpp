@@ -11,7 +11,7 @@ namespace lockstep {
 namespace {
 
 using Json = nlohmann::json;
-using Kind = Value::Kind;
+using ValueKind = Value::Kind;
 
 // What an id starts with.
 struct Family {
@@ -30,21 +30,21 @@ const Family* family_of(std::string_view id) {
 }
 
 bool is_wrapper(const Value& item) {
-  if (item.kind == Kind::kString) return true;
-  return item.kind == Kind::kMapping && item.items.size() == 2 && item.items[0].kind == Kind::kString &&
-         (item.items[1].kind == Kind::kMapping || item.items[1].kind == Kind::kNull);
+  if (item.kind == ValueKind::kString) return true;
+  return item.kind == ValueKind::kMapping && item.items.size() == 2 && item.items[0].kind == ValueKind::kString &&
+         (item.items[1].kind == ValueKind::kMapping || item.items[1].kind == ValueKind::kNull);
 }
 
 // JSON has no infinity, long integers or keys other than strings, so those go as {type: content}.
 Json encode_value(const Value& value) {
-  if (value.kind == Kind::kNull) return nullptr;
-  if (value.kind == Kind::kFlag) return value.text == "true";
-  if (value.kind == Kind::kString) return value.text;
-  if (value.kind == Kind::kInteger) return {{"int", value.text}};
-  if (value.kind == Kind::kReal) return {{"float", value.text}};
+  if (value.kind == ValueKind::kNull) return nullptr;
+  if (value.kind == ValueKind::kFlag) return value.text == "true";
+  if (value.kind == ValueKind::kString) return value.text;
+  if (value.kind == ValueKind::kInteger) return {{"int", value.text}};
+  if (value.kind == ValueKind::kReal) return {{"float", value.text}};
   Json items = Json::array();
   for (const Value& item : value.items) items.push_back(encode_value(item));
-  return value.kind == Kind::kList ? items : Json{{"dict", items}};
+  return value.kind == ValueKind::kList ? items : Json{{"dict", items}};
 }
 
 }  // namespace
@@ -103,7 +103,8 @@ void PythonSettings::refuse(ConfigReader& config) {
                                                                     {"env.check_integers", {"true", "false"}}};
   for (const auto& [key, values] : harmless) {
     const Value* value = config.peek(key);
-    if (value != nullptr && std::ranges::count(values, value->kind == Kind::kString ? value->text : value->yaml()) > 0)
+    if (value != nullptr &&
+        std::ranges::count(values, value->kind == ValueKind::kString ? value->text : value->yaml()) > 0)
       config.skip(key);
     config.inapplicable(key, "applies only to Python environments, such as gymnasium:CartPole-v1");
   }

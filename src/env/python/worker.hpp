@@ -13,7 +13,7 @@
 
 namespace lockstep {
 
-// worker/main.py has the same numbers.
+// The worker's main.py has the same numbers.
 enum class Command : std::int32_t {
   kMake = 0,
   kDescribe = 1,
@@ -64,7 +64,7 @@ class Worker {
   // The text that the last command produced.
   std::string take_notes() const { return take_content(notes_); }
 
-  // Asks it to close its environments and go, which the destructor waits for.
+  // Asks it to close its environments and exit, which the destructor waits for.
   void request_exit();
 
  private:

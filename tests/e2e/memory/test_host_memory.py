@@ -27,7 +27,7 @@ from harness import (
 
 sys.path.insert(0, str(ROOT / "bench"))
 from peak_memory import measure_job
-from shipped_jobs import brief_jobs, slots_of
+from shipped_jobs import brief_jobs, slots_of, time_to_train
 
 # Rollouts of a given size that are quick to learn from.
 LIGHT = ["algorithm={rollout_steps: 512, epochs: 1, minibatches: 256}", "network.hidden=[]", "total_steps=1"]
@@ -58,7 +58,8 @@ def test_the_plan_is_close_to_the_peak(job, ranks):
     # Files on tmpfs are in no process's maps.
     files = sum(item["bytes"] for item in result["ranks"][0]["items"] if item["name"] == "run folder in memory")
     planned = result["nodes"][0]["host_bytes"] - files
-    peak = measure_job(command(["train", *JOBS[job], "--out", "run"], ranks=ranks), environment()).node_bytes
+    training = ["train", *JOBS[job], time_to_train(ranks or 1), "--out", "run"]
+    peak = measure_job(command(training, ranks=ranks), environment()).node_bytes
     allowed = max(0.05 * peak, 8 * MIB)
     # MPI's reserves are those of Open MPI 4, and Open MPI 5 takes less.
     spare = 12 * MIB if ranks and "Open MPI) 4" not in subprocess.getoutput("mpirun --version") else 0

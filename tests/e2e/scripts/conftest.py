@@ -8,7 +8,9 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[3]
-REAL_TOOLS = "awk basename bash cat chmod cksum cp cut dirname env flock grep ln mkdir nproc paste readlink rm sed sort touch uniq"
+REAL_TOOLS = """
+    awk basename bash cat chmod cksum cp cut dirname env flock grep ln mkdir nproc paste readlink rm sed sort touch uniq
+"""
 
 # Each fake first logs its name and arguments, separated by tabs. STATE is a folder that they share.
 FAKES = {

@@ -129,7 +129,7 @@ def test_the_toolkit_suits_the_card_and_the_driver(fake_machine, gpus, toolkit, 
         fake_machine.install_toolkit(*toolkit)
     result = fake_machine.run("build", LOCKSTEP_TOOLKIT=wish)
     assert "CUDA module: built" in result.stderr
-    assert fake_machine.calls("cmake")[-1][-2:] == ["lockstep", "lockstep_cuda"]
+    assert fake_machine.calls("cmake")[-1][-3:] == ["lockstep", "lockstep_cuda", "lockstep_api"]
     assert fetched <= set(installs(fake_machine)[-1]) if fetched else not installs(fake_machine)
 
 
@@ -151,7 +151,7 @@ def test_one_line_says_why_there_is_no_cuda_module(fake_machine, gpus, variables
     [line] = [line for line in fake_machine.run("build", **variables).stderr.splitlines() if "CUDA module" in line]
     assert reason in line
     assert not installs(fake_machine)
-    assert fake_machine.calls("cmake")[-1][-1] == "lockstep"
+    assert fake_machine.calls("cmake")[-1][-2:] == ["lockstep", "lockstep_api"]
 
 
 @pytest.mark.parametrize(

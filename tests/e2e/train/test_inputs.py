@@ -178,7 +178,8 @@ def test_evaluation_can_sample_from_the_logits_that_onnx_gives():
     assert score("eval.deterministic=false", ranks=2)["mean_return"] == sampled["mean_return"]
     assert score()["mean_return"] == 8
     assert (
-        "only for ppo and a2c" in run("train", config({}, algorithm="r2d2"), "eval.deterministic=no", status=2).stderr
+        "only for a policy that is a distribution"
+        in run("train", config({}, algorithm="r2d2"), "eval.deterministic=no", status=2).stderr
     )
 
 

@@ -31,7 +31,7 @@ std::vector<Record> random_games(const EnvSpec& env_spec, std::size_t count,
   while (games.size() < count) {
     batch.step();
     if (batch.ended(0))
-      batch.environment().encode_episode(0, games.emplace_back(env_spec.episode_codec()->record_bytes()));
+      batch.environment().encode_episode(0, games.emplace_back(env_spec.episode_codec()->encoded_bytes()));
   }
   return games;
 }
@@ -67,7 +67,7 @@ struct ExpansionRoom {
 TEST(Hanabi, RecordsFitTheReplayBudget) {
   for (const char* players : {"2", "3", "4", "5"}) {
     const auto env_spec = hanabi_with(std::string("greedy_action: true, other_play: true, players: ") + players);
-    EXPECT_LE(env_spec->episode_codec()->record_bytes(), 240);
+    EXPECT_LE(env_spec->episode_codec()->encoded_bytes(), 240);
   }
   EXPECT_EQ(hanabi_with("max_turns: 80")->episode_codec()->longest_episode(), 80);
   EXPECT_EQ(hanabi_with("max_turns: 1000")->episode_codec()->longest_episode(), 89);
@@ -149,7 +149,7 @@ TEST(Hanabi, AnIllegalActionIsNamed) {
 
 TEST(Hanabi, ARecordOfZerosExpandsToNothing) {
   const auto env_spec = hanabi_with("");
-  const Record zeros(env_spec->episode_codec()->record_bytes());
+  const Record zeros(env_spec->episode_codec()->encoded_bytes());
   EXPECT_EQ(error_of([&] { env_spec->episode_codec()->expand(zeros, {}); }), "");
 }
 
@@ -203,7 +203,7 @@ class FaultyRecords final : public EnvSpec, public EpisodeCodec {
     return env_spec_->make(memory, slots, buffers, resources);
   }
 
-  Bytes record_bytes() const override { return records_->record_bytes(); }
+  Bytes encoded_bytes() const override { return records_->encoded_bytes(); }
   Index longest_episode() const override { return records_->longest_episode(); }
   Index length(std::span<const std::byte> record) const override { return records_->length(record); }
   void expand(std::span<const std::byte> record, const Expansion& target) const override {

@@ -1,1 +1,1 @@
-lockstep_sources(d4pg_config.cpp)
+lockstep_sources(learning d4pg_config.cpp)

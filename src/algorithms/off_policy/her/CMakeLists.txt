@@ -1,1 +1,1 @@
-lockstep_sources(her_config.cpp)
+lockstep_sources(learning her_config.cpp)

@@ -101,11 +101,13 @@ void R2d2::update(const Runtime& runtime, std::span<const ReplaySampler::Draw> d
 void R2d2::unroll(Device& device, DeviceSpan<const float> parameters, DeviceSpan<float> values) {
   const Network& network = policy_.network();
   const DeviceSpan<float> states = batch_.upload_states(device);
-  for (Index step = 0; step < settings_.sequences.burn_in && batch_.burn_in_rows() > 0 && !states.empty(); ++step) {
-    policy_.loader().load(device, batch_.burn_in_records(step), network);
-    network.load_states(device, states, batch_.burn_in_rows());
-    network.forward(device, {batch_.burn_in_rows(), {}, parameters, true});
-    network.store_states(device, states, batch_.burn_in_rows());
+  if (batch_.burn_in_rows() > 0 && !states.empty()) {
+    for (Index step = 0; step < settings_.sequences.burn_in; ++step) {
+      policy_.loader().load(device, batch_.burn_in_records(step), network);
+      network.load_states(device, states, batch_.burn_in_rows());
+      network.forward(device, {batch_.burn_in_rows(), {}, parameters, true});
+      network.store_states(device, states, batch_.burn_in_rows());
+    }
   }
   policy_.loader().load(device, batch_.records(), network);
   network.load_states(device, states, std::ssize(batch_.lengths()), batch_.first_states());

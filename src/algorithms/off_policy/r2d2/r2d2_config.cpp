@@ -69,8 +69,10 @@ SequenceShape read_sequences(ConfigReader& config, const EnvSpec* env_spec) {
 }
 
 void read_labels(ConfigReader& config, const EnvSpec* env_spec, R2d2Settings& settings) {
-  for (Index entry = 0; env_spec != nullptr && entry < std::ssize(env_spec->spaces().observations); ++entry) {
-    if (env_spec->spaces().observations[entry].label_classes > 0) settings.label_entry = entry;
+  if (env_spec != nullptr) {
+    for (Index entry = 0; entry < std::ssize(env_spec->spaces().observations); ++entry) {
+      if (env_spec->spaces().observations[entry].label_classes > 0) settings.label_entry = entry;
+    }
   }
   if (env_spec == nullptr || settings.label_entry >= 0) {
     settings.label_weight = config.real("algorithm.label_weight", 0.25, Interval::at_least(0));

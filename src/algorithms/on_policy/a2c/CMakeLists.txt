@@ -1,1 +1,1 @@
-lockstep_sources(a2c_config.cpp)
+lockstep_sources(learning a2c_config.cpp)

@@ -6,12 +6,12 @@
 namespace lockstep {
 
 // The minibatches of a recurrent policy. Each holds one slice of every slot, and is cut into sequences where episodes
-// ended. A piece is as many whole slices as the network has room for.
+// ended. A chunk is as many whole slices as fit in the network.
 class PackedSlices {
  public:
   struct Chunk {
     DeviceSpan<const Index> samples;       // packed
-    DeviceSpan<const Index> first_states;  // of each sequence: a row of the rollout's slice states, or -1
+    DeviceSpan<const Index> first_states;  // of each sequence: a row of the trajectory's recurrent states, or -1
     std::span<const std::int32_t> lengths;
   };
 

@@ -12,7 +12,7 @@ bool is_long(const JobSummary& job) { return job.total_steps >= 750'000; }
 }  // namespace
 
 ActorCriticDefaults ppo_defaults(const JobSummary& job) {
-  // Those of baselines' Atari runs. Updates are dear here, and more of them overfit a rollout.
+  // Those of baselines' Atari runs. Updates are costly here, and more of them overfit a rollout.
   ActorCriticDefaults defaults{.rollout_steps = 128,
                                .learning_rate = 2.5e-4,
                                .gae_lambda = 0.95,

@@ -14,10 +14,10 @@ Batch::Batch(const MemoryScope& memory, Index slots, const StepBuffers& buffers,
       records_(options),
       buffers_(buffers),
       under_way_(std::as_writable_bytes(
-          memory.saved_host<std::uint8_t>("record", StateScope::kSharded, {slots, records_.record_bytes()}))),
+          memory.saved_host<std::uint8_t>("record", StateScope::kSharded, {slots, records_.encoded_bytes()}))),
       episodes_(memory.saved_host<Index>("episodes", StateScope::kSharded, {slots})),
       tables_(memory.host<Table>("tables", {slots})),
-      finished_(memory.host<std::byte>("finished_record", {slots, records_.record_bytes()})) {}
+      finished_(memory.host<std::byte>("finished_record", {slots, records_.encoded_bytes()})) {}
 
 void Batch::reset(const EpisodeKeys& keys) {
   keys_ = keys;

@@ -4,7 +4,7 @@
 
 namespace lockstep::hanabi {
 
-// A game in each slot. Checkpoints hold only the records so far, from which resume() plays the games again.
+// A game in each slot. Checkpoints hold only the encoded games, from which resume() plays the games again.
 class Batch final : public Environment {
  public:
   static constexpr Index kSlotsPerThread = 32;  // enough work to be worth a thread's wake-up
@@ -21,7 +21,7 @@ class Batch final : public Environment {
  private:
   bool is_training() const { return keys_.purpose != Purpose::kEvaluationEpisodes; }
   std::span<std::byte> record_in(std::span<std::byte> all, Index slot) const {
-    return all.subspan(slot * records_.record_bytes(), records_.record_bytes());
+    return all.subspan(slot * records_.encoded_bytes(), records_.encoded_bytes());
   }
   void deal(Index slot);
   void step(Index slot);
@@ -29,7 +29,7 @@ class Batch final : public Environment {
   void observe(Index slot, std::span<std::byte> observations) const;
 
   Options options_;
-  Records records_;
+  GameCodec records_;
   StepBuffers buffers_;
   std::span<std::byte> under_way_;
   std::span<Index> episodes_;

@@ -38,7 +38,7 @@ class HanabiSpec final : public EnvSpec {
 
  private:
   Options options_;
-  Records records_;
+  GameCodec records_;
 };
 
 }  // namespace

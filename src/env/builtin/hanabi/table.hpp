@@ -5,7 +5,7 @@
 namespace lockstep::hanabi {
 
 // A game with its players at it: each names colours in its own way, and all are shown the mover's greedy action.
-// Acting, resuming and expanding a record all go through this, which is why they agree.
+// Acting, resuming and expanding a stored game all go through this, which is why they agree.
 struct Table {
   Game game;
   std::array<Colouring, kMaxPlayers> colourings{};
