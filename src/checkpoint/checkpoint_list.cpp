@@ -33,7 +33,7 @@ std::vector<Path> subfolders(const Path& folder) {
       found.push_back(entry.path());
   }
   std::ranges::sort(found);
-  std::ranges::stable_partition(found, [](const Path& path) { return !fs::is_symlink(path); });
+  std::stable_partition(found.begin(), found.end(), [](const Path& path) { return !fs::is_symlink(path); });
   return found;
 }
 
