@@ -78,8 +78,9 @@ void add_gpu_needs(MemoryNeeds& needs, const GpuPaths& paths) {
   needs.gpu_paths = paths;
 }
 
-void add_cpu_needs(MemoryNeeds& needs, const Network& network) {
+void add_cpu_needs(MemoryNeeds& needs, const Network& network, Index max_sequences) {
   const Graph& graph = network.graph();
+  const Index step_rows = std::min(max_sequences, network.max_rows());
   for (Index layer = 0; layer < graph.size(); ++layer) {
     const LayerSpec& spec = graph[layer];
     if (spec.has_spatial_kernel()) {
@@ -93,7 +94,7 @@ void add_cpu_needs(MemoryNeeds& needs, const Network& network) {
       const Index rows = network.max_rows() * spec.positions();
       const Index outputs = spec.kind == LayerKind::kLstm ? 4 * spec.width : spec.width;
       const Index inputs = graph.input_of(layer).width;
-      if (spec.kind == LayerKind::kLstm)
+      if (spec.kind == LayerKind::kLstm && GemmMethod(step_rows, spec.width, outputs).by_onednn)
         needs.ragged_gemm_bytes = std::max(needs.ragged_gemm_bytes, 3 * outputs * spec.width * Bytes{sizeof(float)});
       for (const GemmMethod& method :
            {GemmMethod(rows, outputs, inputs, true), {rows, inputs, outputs}, {outputs, inputs, rows}}) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <limits>
+
 #include "plan/plan_report.hpp"
 #include "runtime/settings.hpp"
 
@@ -42,6 +44,6 @@ Bytes estimate_workspace(const Graph& graph, Index rows);
 
 // These complete the needs of a rank whose buffers are in its layout.
 void add_gpu_needs(MemoryNeeds& needs, const GpuPaths& paths);
-void add_cpu_needs(MemoryNeeds& needs, const Network& network);
+void add_cpu_needs(MemoryNeeds& needs, const Network& network, Index max_sequences = std::numeric_limits<Index>::max());
 
 }  // namespace lockstep

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <ctime>
 
-#include "core/stopwatch.hpp"
 #include "core/units.hpp"
 
 namespace lockstep {
@@ -16,10 +15,9 @@ Bytes margin_below(Bytes limit) { return std::clamp(limit / 50, 8 * kMiB, kGiB);
 
 constexpr double kMeasuringShare = 0.002;  // of a rank's time
 
-// Advances every few milliseconds, and is cheap enough to read at each step.
-double coarse_seconds() {
+double seconds_of(clockid_t clock) {
   timespec now{};
-  if (clock_gettime(CLOCK_MONOTONIC_COARSE, &now) != 0) fail("cannot read the clock: {}", errno_text());
+  if (clock_gettime(clock, &now) != 0) fail("cannot read the clock: {}", errno_text());
   return static_cast<double>(now.tv_sec) + static_cast<double>(now.tv_nsec) * 1e-9;
 }
 
@@ -50,11 +48,13 @@ bool MemoryWatch::node_is_near_limit() {
 }
 
 bool MemoryWatch::rank_is_near_limit() {
-  const double now = coarse_seconds();
+  // This clock advances every few milliseconds, and is cheap enough to read at each step.
+  const double now = seconds_of(CLOCK_MONOTONIC_COARSE);
   if (now < next_measurement_) return near_limit_;
-  const Stopwatch measuring;
+  // In CPU time, or a rank that is preempted here would not look again for seconds.
+  const double start = seconds_of(CLOCK_THREAD_CPUTIME_ID);
   const Bytes since_check = measure() - start_ - kOrdinaryGrowth - growth_at_last_check_;
-  next_measurement_ = now + measuring.seconds() / kMeasuringShare;
+  next_measurement_ = now + (seconds_of(CLOCK_THREAD_CPUTIME_ID) - start) / kMeasuringShare;
   near_limit_ |= since_check > 0 && node_growth_ + node_.size() * (since_check + kOrdinaryGrowth) > headroom_;
   return near_limit_;
 }
