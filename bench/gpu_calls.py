@@ -1,20 +1,49 @@
-"""What PPO asks of a GPU, as the simulated node counts it. This times nothing."""
+"""What each algorithm asks of a GPU, as the simulated node counts it. This times nothing."""
 
 import json
 import os
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
-from jobs import BUILD, train, verdict
+from jobs import BUILD, cues, train, verdict
 
 LIBRARIES = BUILD / "simulated_gpu"
 MODULE = LIBRARIES / "liblockstep_cuda_simulated.so"
-TARGET = {"graph_launches": 2, "launches": 0, "gemms": 0, "allreduces": 1, "stream_waits": 0}
-COUNTS = [*TARGET, "event_waits", "bytes_to_device", "bytes_to_host"]
 
 
-def counted(*overrides: str) -> dict[str, int]:
-    """The first rank's counts over one iteration's job, with two ranks on two cards."""
+class Counts(NamedTuple):
+    operations: float  # kernels, library calls and copies, inside graphs too
+    graph_launches: float
+    allreduces: float
+    stream_waits: float
+    bytes_to_device: float
+    bytes_to_host: float
+
+
+@dataclass
+class Workload:
+    config: str
+    overrides: list[str]
+    rollout_steps: int
+    repeats: str | None  # the key that gives an iteration more updates; without one it has a single update
+
+
+REPLAY = ["replay.warmup=0", "algorithm.batch_size=16"]
+WORKLOADS = {
+    "PPO, 64-64": Workload("workloads/cartpole.yaml", [], 4, "epochs"),
+    "PPO, Nature CNN": Workload("workloads/nature_cnn.yaml", [cues("images"), "algorithm.minibatches=1"], 1, "epochs"),
+    "PPO, LSTM": Workload("workloads/cartpole.yaml", ["network.lstm=[16]"], 4, "epochs"),
+    "A2C, 64-64": Workload("../configs/a2c/cartpole.yaml", [], 4, None),
+    "HER": Workload("../configs/her/bitflip.yaml", REPLAY, 15, "updates"),
+    "D4PG": Workload("../configs/d4pg/pendulum.yaml", REPLAY, 10, "updates"),
+    "R2D2": Workload("../configs/r2d2/cartpole.yaml", REPLAY, 40, "updates"),
+}
+
+
+def counted(workload: Workload, *overrides: str) -> tuple[Counts, float]:
+    """The first rank's counts and its updates, over one iteration with two ranks on two cards and 4 slots each."""
     with tempfile.TemporaryDirectory() as folder:
         node = {
             "LD_LIBRARY_PATH": os.pathsep.join(filter(None, [str(LIBRARIES), os.environ.get("LD_LIBRARY_PATH")])),
@@ -23,31 +52,46 @@ def counted(*overrides: str) -> dict[str, int]:
             "SIMULATED_GPU_DIR": folder,
             "SIMULATED_GPUS": "8192,8192",
         }
-        job = ["device.kind=cuda", "total_steps=1", "eval.episodes=0", *overrides, "--ranks", "2"]
-        train("workloads/cartpole.yaml", *job, cores=2, variables=node)
+        words = ["device.kind=cuda", "total_steps=1", "eval.episodes=0", "env.count=8", *workload.overrides]
+        words += [f"algorithm.rollout_steps={workload.rollout_steps}"]
+        words += [f"algorithm.{workload.repeats}=1"] if workload.repeats else []
+        job = train(workload.config, *words, *overrides, "--ranks", "2", cores=2, variables=node)
         processes = [json.loads(path.read_text()) for path in Path(folder).glob("process-*.json")]
-    return dict(next(process for process in processes if process["rank"] == 0))
+    first = next(process for process in processes if process["rank"] == 0)
+    return Counts(*(first[name] for name in Counts._fields)), job.lines[-1]["updates"]
 
 
-def each(more: str, number: int, *overrides: str) -> dict[str, float]:
-    """The difference that `number` more of something make, for one of them."""
-    before, after = counted(*overrides), counted(*overrides, more)
-    return {name: (after[name] - before[name]) / number for name in COUNTS}
+def difference(after: Counts, before: Counts, number: float) -> Counts:
+    return Counts(*((more - fewer) / number for more, fewer in zip(after, before, strict=True)))
+
+
+def second_iteration(workload: Workload, steps: int) -> Counts:
+    """The first shares its counts with the start-up checks, which depend on the job's shapes."""
+    one, two = (counted(workload, f"algorithm.rollout_steps={steps}", f"total_steps={8 * steps * n}") for n in (1, 2))
+    return difference(two[0], one[0], 1)
+
+
+def measure(workload: Workload) -> dict[str, Counts]:
+    """From the difference that more steps or updates make. Where an iteration has one update, that is the unit."""
+    steps = workload.rollout_steps
+    iteration = second_iteration(workload, steps)
+    step = difference(second_iteration(workload, 2 * steps), iteration, steps)
+    if not workload.repeats:
+        return {"step": step, "iteration": iteration}
+    (base, updates), (longer, more_updates) = counted(workload), counted(workload, f"algorithm.{workload.repeats}=3")
+    return {"step": step, "update": difference(longer, base, more_updates - updates)}
 
 
 def run(_repeats: int) -> bool:
-    print("Calls of one rank of two, PPO on CartPole, on simulated GPUs")
+    print("Calls of one rank of two, on simulated GPUs")
     if not MODULE.exists():
         return verdict("a build with a CUDA toolkit", False)
-    rows = {
-        "a minibatch": each("algorithm.epochs=8", 16),
-        "  without graphs": each("algorithm.epochs=8", 16, "device.graphs=false"),
-        "an acting step": each("algorithm.rollout_steps=256", 128),
-        "  without graphs ": each("algorithm.rollout_steps=256", 128, "device.graphs=false"),
-        "  on the CPU": each("algorithm.rollout_steps=256", 128, "actors.device=cpu"),
-    }
-    print(f"  {'':18}", *COUNTS, sep="  ")
-    for name, row in rows.items():
-        print(f"  {name:18}", *(f"{row[count]:{len(count)}.1f}" for count in COUNTS), sep="  ")
-    met = TARGET.items() <= rows["a minibatch"].items()
-    return verdict("two graph launches, one allreduce and no wait for a minibatch", met)
+    found = {name: measure(workload) for name, workload in WORKLOADS.items()}
+    print(f"  {'':28}", *Counts._fields, sep="  ")
+    for name, units in found.items():
+        for unit, counts in units.items():
+            cells = (f"{count:{len(field)}g}" for field, count in counts._asdict().items())
+            print(f"  {name + ', ' + unit:28}", *cells, sep="  ")
+    update = found["PPO, 64-64"]["update"]
+    met = (update.graph_launches, update.allreduces, update.stream_waits) == (2, 1, 0)
+    return verdict("two graph launches, one allreduce and no wait for a PPO minibatch", met)

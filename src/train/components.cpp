@@ -169,7 +169,7 @@ bool Components::restore(Device& device, const Path& checkpoint, const ModelHead
 MemoryNeeds declare_training_rank(const Settings& settings, const Machine& machine, const RankShard& shard) {
   MemoryNeeds needs;
   const Components components(MemoryScope(needs.layout), settings, shard);
-  const Index max_sequences = settings.algorithm->max_sequences(divide_up(settings.slots, shard.ranks));
+  const Index max_sequences = settings.algorithm->max_sequences(slots_of(settings, shard).count);
   for (const TrainState& state : components.learner->networks()) {
     needs.gradient_floats = std::max(needs.gradient_floats, state.backward.totals().size());
     if (!shard.on_gpu) add_cpu_needs(needs, state.network, max_sequences);

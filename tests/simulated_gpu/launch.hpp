@@ -1,4 +1,4 @@
-// What a test build calls in place of the one generic CUDA kernel.
+// What a test build calls in place of cudaLaunchKernel.
 #pragma once
 
 #include <cuda_runtime_api.h>

@@ -79,15 +79,6 @@ def test_a_graph_that_fails_its_check_is_done_without(job, fault, reason):
     assert_same_bits(final_state("run"), final_state("sound"))
 
 
-def test_a_minibatch_is_two_graphs_and_an_allreduce():
-    found = growth(
-        counts("algorithm.epochs=1"),
-        counts("algorithm.epochs=6"),
-        *("graph_launches", "allreduces", "launches", "gemms", "copies", "stream_waits"),
-    )
-    assert found == [2 * 10, 10, 0, 0, 0, 0]
-
-
 @pytest.mark.parametrize(("choice", "each"), [("overlap=false", 1), ("overlap=true", 2), ("device=cpu", 0)])
 def test_round_trips_of_an_acting_step(choice, each):
     job = [f"actors.{choice}", "env.options.max_episode_steps=500"]

@@ -101,7 +101,8 @@ void Process::write_report() {
                        << ", \"lstm_forwards\": " << counters_.lstm_forwards
                        << ", \"lstm_backwards\": " << counters_.lstm_backwards
                        << ", \"convolutions\": " << counters_.convolutions
-                       << ", \"largest_workspace\": " << counters_.largest_workspace << "}\n";
+                       << ", \"largest_workspace\": " << counters_.largest_workspace
+                       << ", \"operations\": " << counters_.operations << "}\n";
   std::error_code folder_is_gone;  // a finished test may remove it before this process exits
   std::filesystem::rename(draft, settings().folder / ("process-" + pid + ".json"), folder_is_gone);
 }

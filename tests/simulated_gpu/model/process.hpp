@@ -24,6 +24,7 @@ void wait_until(const std::function<bool()>& is_done);
 struct Counters {
   std::uint64_t communicators = 0;
   std::uint64_t allreduces = 0;
+  std::uint64_t operations = 0;  // kernels, library calls and copies that have run, in graphs too
   std::uint64_t launches = 0;
   std::uint64_t gemms = 0;
   std::uint64_t graph_launches = 0;

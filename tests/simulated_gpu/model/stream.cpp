@@ -43,6 +43,7 @@ bool StreamMark::try_to_reach() const {
 
 void Stream::enqueue(std::function<void()> work) {
   enqueue_resumable([run = std::move(work)] {
+    ++this_process().counters().operations;
     run();
     return true;
   });

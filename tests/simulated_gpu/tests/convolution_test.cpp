@@ -346,7 +346,7 @@ TEST_F(SimulatedConvolution, ReportsCallsAndTheLargestWorkspace) {
     layer.new_x();
   });
   expect_success(process);
-  EXPECT_TRUE(report_of(process).ends_with("\"convolutions\": 2, \"largest_workspace\": 2880}\n"))
+  EXPECT_NE(report_of(process).find(R"("convolutions": 2, "largest_workspace": 2880,)"), std::string::npos)
       << report_of(process);
 }
 

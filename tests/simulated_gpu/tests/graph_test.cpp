@@ -46,6 +46,7 @@ TEST_F(SimulatedGraphs, CapturedWorkRunsAtEachLaunchAndReadsPinnedMemoryThen) {
   EXPECT_NE(report_of(process).find(
                 R"("graph_launches": 2, "stream_waits": 2, "event_waits": 0, "copies": 1, "bytes_to_device": 8)"),
             std::string::npos);
+  EXPECT_NE(report_of(process).find(R"("operations": 4})"), std::string::npos);
 }
 
 TEST_F(SimulatedGraphs, WaitingAndAllocatingSpoilACapture) {
