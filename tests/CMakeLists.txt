@@ -29,7 +29,7 @@ add_test_program(lockstep_device_tests
   unit/device/off_policy_loss_test.cpp
   unit/device/sampling_test.cpp
   unit/kernels/actions_test.cpp
-  unit/kernels/block_test.cpp
+  unit/kernels/gpu_forms_test.cpp
   unit/nn/optimizer_step_test.cpp)
 
 add_test_program(lockstep_hanabi_tests unit/env/hanabi_test.cpp)

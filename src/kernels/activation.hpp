@@ -68,37 +68,54 @@ template <class Visitor>
 void visit_activation(Activation activation, Visitor visitor) {
   switch (activation) {  // NOLINTBEGIN(bugprone-branch-clone): the branches differ in type
     case Activation::kNone:
-      return visitor(Identity{});
+      visitor(Identity{});
+      break;
     case Activation::kTanh:
-      return visitor(Tanh{});
+      visitor(Tanh{});
+      break;
     case Activation::kRelu:
-      return visitor(Relu{});
+      visitor(Relu{});
+      break;
     case Activation::kElu:
-      return visitor(Elu{});
+      visitor(Elu{});
+      break;
   }  // NOLINTEND(bugprone-branch-clone)
 }
 
 // values[row, column] = f(values[row, column] + bias[column])
 template <class Function>
 struct BiasActivate {
+  using Element = float;
+
   DeviceSpan<float> values;
   DeviceSpan<const float> bias;
 
   Extent extent() const { return {values.size() / bias.size(), bias.size()}; }
   LOCKSTEP_HOST_DEVICE void operator()(Index row, Index column) const {
-    float& value = values[row * bias.size() + column];
-    value = Function::of(value + bias[column]);
+    apply(values[row * bias.size() + column], bias[column]);
+  }
+  LOCKSTEP_HOST_DEVICE static void apply(float& value, float offset) { value = Function::of(value + offset); }
+  template <class Visit>
+  LOCKSTEP_HOST_DEVICE void visit_operands(Index row, Visit visit) const {
+    visit(values.from(row * bias.size()), bias);
   }
 };
 
 // Turns the gradient at an activation's output into the gradient at its input.
 template <class Function>
 struct ActivateBackward {
+  using Element = float;
+
   DeviceSpan<float> gradient;
   DeviceSpan<const float> output;
 
   Extent extent() const { return {1, gradient.size()}; }
-  LOCKSTEP_HOST_DEVICE void operator()(Index /*row*/, Index i) const { gradient[i] *= Function::derivative(output[i]); }
+  LOCKSTEP_HOST_DEVICE void operator()(Index /*row*/, Index i) const { apply(gradient[i], output[i]); }
+  LOCKSTEP_HOST_DEVICE static void apply(float& grad, float activated) { grad *= Function::derivative(activated); }
+  template <class Visit>
+  LOCKSTEP_HOST_DEVICE void visit_operands(Index /*row*/, Visit visit) const {
+    visit(gradient, output);
+  }
 };
 
 }  // namespace lockstep

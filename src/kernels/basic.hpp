@@ -2,34 +2,54 @@
 
 #include "core/device_span.hpp"
 #include "kernels/extent.hpp"
+#include "kernels/team.hpp"
 
 namespace lockstep {
 
 struct Fill {
+  using Element = float;
+
   DeviceSpan<float> values;
   float value = 0;
 
   Extent extent() const { return {1, values.size()}; }
-  LOCKSTEP_HOST_DEVICE void operator()(Index /*row*/, Index i) const { values[i] = value; }
+  LOCKSTEP_HOST_DEVICE void operator()(Index /*row*/, Index i) const { apply(values[i]); }
+  LOCKSTEP_HOST_DEVICE void apply(float& element) const { element = value; }
+  template <class Visit>
+  LOCKSTEP_HOST_DEVICE void visit_operands(Index /*row*/, Visit visit) const {
+    visit(values);
+  }
 };
 
 struct Copy {
+  using Element = float;
+
   DeviceSpan<float> target;
   DeviceSpan<const float> source;
 
   Extent extent() const { return {1, target.size()}; }
-  LOCKSTEP_HOST_DEVICE void operator()(Index /*row*/, Index i) const { target[i] = source[i]; }
+  LOCKSTEP_HOST_DEVICE void operator()(Index /*row*/, Index i) const { apply(target[i], source[i]); }
+  LOCKSTEP_HOST_DEVICE static void apply(float& to, float from) { to = from; }
+  template <class Visit>
+  LOCKSTEP_HOST_DEVICE void visit_operands(Index /*row*/, Visit visit) const {
+    visit(target, source);
+  }
 };
 
 // Moves `target` a share of the way to `source`.
 struct PolyakUpdate {
+  using Element = float;
+
   DeviceSpan<float> target;
   DeviceSpan<const float> source;
   float share = 0;
 
   Extent extent() const { return {1, target.size()}; }
-  LOCKSTEP_HOST_DEVICE void operator()(Index /*row*/, Index i) const {
-    target[i] = (1 - share) * target[i] + share * source[i];
+  LOCKSTEP_HOST_DEVICE void operator()(Index /*row*/, Index i) const { apply(target[i], source[i]); }
+  LOCKSTEP_HOST_DEVICE void apply(float& to, float from) const { to = (1 - share) * to + share * from; }
+  template <class Visit>
+  LOCKSTEP_HOST_DEVICE void visit_operands(Index /*row*/, Visit visit) const {
+    visit(target, source);
   }
 };
 
@@ -65,21 +85,6 @@ struct ClearRows {
   }
 };
 
-// The sum of term(i) for i below `count`, in an order that is the same on every processor and that CPUs can vectorise.
-template <class Term>
-LOCKSTEP_HOST_DEVICE float sum_in_lanes(Index count, Term term) {
-  constexpr Index kLanes = 16;
-  float lanes[kLanes] = {};  // NOLINT(modernize-avoid-c-arrays): std::array is host-only
-  Index i = 0;
-  for (; i + kLanes <= count; i += kLanes) {
-    for (Index lane = 0; lane < kLanes; ++lane) lanes[lane] += term(i + lane);
-  }
-  float sum = 0;
-  for (; i < count; ++i) sum += term(i);
-  for (const float lane : lanes) sum += lane;
-  return sum;
-}
-
 // Reads each row of `source` as a matrix [outer, inner], and writes or adds its transpose to the row of `target`.
 struct TransposeRows {
   DeviceSpan<float> target;
@@ -110,9 +115,12 @@ struct SumChunks {
   DeviceSpan<const float> values;
 
   Extent extent() const { return {sums.size(), 1}; }
-  LOCKSTEP_HOST_DEVICE void operator()(Index chunk, Index /*column*/) const {
+  LOCKSTEP_HOST_DEVICE void operator()(Index chunk, Index /*column*/) const { reduce(chunk, SerialTeam{}); }
+  template <class Team>
+  LOCKSTEP_HOST_DEVICE void reduce(Index chunk, Team team) const {
     const DeviceSpan<const float> part = values.subspan(chunk * kChunk, kChunk);
-    sums[chunk] = sum_in_lanes(part.size(), [&](Index i) { return kSquared ? part[i] * part[i] : part[i]; });
+    const float sum = team.sum(part.size(), [&](Index i) { return kSquared ? part[i] * part[i] : part[i]; });
+    if (team.is_leader()) sums[chunk] = sum;
   }
 };
 

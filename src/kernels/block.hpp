@@ -9,7 +9,8 @@ namespace lockstep {
 //   kThreads, of a block
 //   struct Shared, the block's shared memory, which starts as garbage
 //   static Index blocks(const Functor&), or 0 for a shape that the functor itself suits better
-//   static void run(const Functor&, Index block, Shared&), which does all its work through for_each_thread()
+//   static void run(const Functor&, Index block, Shared&, Threads), which does all its work in calls of
+//     threads.for_each(body): body(thread) on every thread of the block, and then a barrier
 template <class Functor>
 struct BlockKernel {};
 
@@ -17,18 +18,6 @@ template <class Functor>
 concept HasBlockKernel = requires {
   BlockKernel<Functor>::kThreads;
 };
-
-// Calls body(thread) on every thread of the block, and then waits for all of them. On the host they take turns, so
-// tests run the same code without a GPU.
-template <int kThreads, class Body>
-LOCKSTEP_HOST_DEVICE void for_each_thread(Body body) {
-#ifdef __CUDA_ARCH__
-  body(static_cast<int>(threadIdx.x));
-  __syncthreads();
-#else
-  for (int thread = kThreads - 1; thread >= 0; --thread) body(thread);
-#endif
-}
 
 // Goes through tiles in shared memory, so that both the reads and the writes of a warp are contiguous.
 template <>
@@ -46,13 +35,14 @@ struct BlockKernel<TransposeRows> {
     return kernel.rows * divide_up(kernel.outer, kTile) * divide_up(kernel.inner, kTile);
   }
 
-  LOCKSTEP_HOST_DEVICE static void run(const TransposeRows& kernel, Index block, Shared& shared) {
+  template <class Threads>
+  LOCKSTEP_HOST_DEVICE static void run(const TransposeRows& kernel, Index block, Shared& shared, Threads threads) {
     const Index inner_tiles = (kernel.inner + kTile - 1) / kTile;
     const Index outer_tiles = (kernel.outer + kTile - 1) / kTile;
     const Index row = block / (inner_tiles * outer_tiles);
     const Index first_outer = block / inner_tiles % outer_tiles * kTile;
     const Index first_inner = block % inner_tiles * kTile;
-    for_each_thread<kThreads>([&](int thread) {
+    threads.for_each([&](int thread) {
       const int j = thread % kTile;
       for (int i = thread / kTile; i < kTile; i += kThreads / kTile) {
         if (first_outer + i >= kernel.outer || first_inner + j >= kernel.inner) continue;
@@ -60,7 +50,7 @@ struct BlockKernel<TransposeRows> {
             kernel.source[row * kernel.source_stride + (first_outer + i) * kernel.inner + first_inner + j];
       }
     });
-    for_each_thread<kThreads>([&](int thread) {
+    threads.for_each([&](int thread) {
       const int i = thread % kTile;
       for (int j = thread / kTile; j < kTile; j += kThreads / kTile) {
         if (first_outer + i >= kernel.outer || first_inner + j >= kernel.inner) continue;

@@ -28,9 +28,9 @@ struct NormRows {
   LOCKSTEP_HOST_DEVICE float standardized(Index row, Index column) const {
     return (input[at(row, column)] - statistics[row].mean) * statistics[row].inverse_deviation;
   }
-  template <class Term>
-  LOCKSTEP_HOST_DEVICE float mean_of(Term term) const {
-    return sum_in_lanes(weight.size(), term) / static_cast<float>(weight.size());
+  template <class Team, class Term>
+  LOCKSTEP_HOST_DEVICE float mean_of(Team team, Term term) const {
+    return team.sum(weight.size(), term) / static_cast<float>(weight.size());
   }
 };
 
@@ -38,11 +38,13 @@ struct MeasureRows {
   NormRows rows;
 
   Extent extent() const { return rows.each_row(); }
-  LOCKSTEP_HOST_DEVICE void operator()(Index row, Index /*column*/) const {
+  LOCKSTEP_HOST_DEVICE void operator()(Index row, Index /*column*/) const { reduce(row, SerialTeam{}); }
+  template <class Team>
+  LOCKSTEP_HOST_DEVICE void reduce(Index row, Team team) const {
     const DeviceSpan<const float> values = rows.input.from(rows.at(row, 0));
-    const float mean = rows.mean_of([&](Index i) { return values[i]; });
-    const float variance = rows.mean_of([&](Index i) { return (values[i] - mean) * (values[i] - mean); });
-    rows.statistics[row] = {mean, 1 / sqrtf(variance + NormRows::kEpsilon)};
+    const float mean = rows.mean_of(team, [&](Index i) { return values[i]; });
+    const float variance = rows.mean_of(team, [&](Index i) { return (values[i] - mean) * (values[i] - mean); });
+    if (team.is_leader()) rows.statistics[row] = {mean, 1 / sqrtf(variance + NormRows::kEpsilon)};
   }
 };
 
@@ -64,10 +66,14 @@ struct MeasureRowGradients {
   DeviceSpan<const float> output_gradient;
 
   Extent extent() const { return rows.each_row(); }
-  LOCKSTEP_HOST_DEVICE void operator()(Index row, Index /*column*/) const {
+  LOCKSTEP_HOST_DEVICE void operator()(Index row, Index /*column*/) const { reduce(row, SerialTeam{}); }
+  template <class Team>
+  LOCKSTEP_HOST_DEVICE void reduce(Index row, Team team) const {
     const auto gradient = [&](Index i) { return output_gradient[rows.at(row, i)] * rows.weight[i]; };
-    const float overlap = rows.mean_of([&](Index i) { return gradient(i) * rows.standardized(row, i); });
-    rows.statistics[row].gradient_mean = rows.mean_of(gradient);
+    const float overlap = rows.mean_of(team, [&](Index i) { return gradient(i) * rows.standardized(row, i); });
+    const float mean = rows.mean_of(team, gradient);
+    if (!team.is_leader()) return;
+    rows.statistics[row].gradient_mean = mean;
     rows.statistics[row].gradient_overlap = overlap;
   }
 };

@@ -112,6 +112,8 @@ LOCKSTEP_HOST_DEVICE inline float moving_average(float average, float value, dou
 
 // Averaging, clipping and Adam (in PyTorch's form) in one pass.
 struct AdamStep {
+  using Element = float;
+
   DeviceSpan<float> parameters;
   DeviceSpan<const float> gradient;
   DeviceSpan<float> first_moment;
@@ -122,18 +124,25 @@ struct AdamStep {
   Extent extent() const { return {1, parameters.size()}; }
   LOCKSTEP_HOST_DEVICE bool skipped() const { return control[0].halt != Halt::kNone; }
   LOCKSTEP_HOST_DEVICE void operator()(Index /*row*/, Index i) const {
+    apply(parameters[i], gradient[i], first_moment[i], second_moment[i]);
+  }
+  LOCKSTEP_HOST_DEVICE void apply(float& parameter, float summed_grad, float& first, float& second) const {
     const UpdateControl& state = control[0];
-    const float grad = gradient[i] * state.gradient_scale;
-    const float first = moving_average(first_moment[i], grad, moments.beta1);
-    const float second = moving_average(second_moment[i], grad * grad, moments.beta2);
-    first_moment[i] = first;
-    second_moment[i] = second;
-    parameters[i] -= state.step_size * first / (sqrtf(second) * state.deviation_scale + moments.epsilon);
+    const float grad = summed_grad * state.gradient_scale;
+    first = moving_average(first, grad, moments.beta1);
+    second = moving_average(second, grad * grad, moments.beta2);
+    parameter -= state.step_size * first / (sqrtf(second) * state.deviation_scale + moments.epsilon);
+  }
+  template <class Visit>
+  LOCKSTEP_HOST_DEVICE void visit_operands(Index /*row*/, Visit visit) const {
+    visit(parameters, gradient, first_moment, second_moment);
   }
 };
 
 // The same with RMSProp in TensorFlow's form: epsilon inside the root, and a mean square that starts at 1.
 struct RmsPropStep {
+  using Element = float;
+
   DeviceSpan<float> parameters;
   DeviceSpan<const float> gradient;
   DeviceSpan<float> second_moment;  // starts at 0; what is left of the initial 1 is the same for all, and added here
@@ -143,10 +152,17 @@ struct RmsPropStep {
   Extent extent() const { return {1, parameters.size()}; }
   LOCKSTEP_HOST_DEVICE bool skipped() const { return control[0].halt != Halt::kNone; }
   LOCKSTEP_HOST_DEVICE void operator()(Index /*row*/, Index i) const {
+    apply(parameters[i], gradient[i], second_moment[i]);
+  }
+  LOCKSTEP_HOST_DEVICE void apply(float& parameter, float summed_grad, float& second) const {
     const UpdateControl& state = control[0];
-    const float grad = gradient[i] * state.gradient_scale;
-    second_moment[i] = moving_average(second_moment[i], grad * grad, moments.beta2);
-    parameters[i] -= state.learning_rate * grad / sqrtf(second_moment[i] + state.initial_share + moments.epsilon);
+    const float grad = summed_grad * state.gradient_scale;
+    second = moving_average(second, grad * grad, moments.beta2);
+    parameter -= state.learning_rate * grad / sqrtf(second + state.initial_share + moments.epsilon);
+  }
+  template <class Visit>
+  LOCKSTEP_HOST_DEVICE void visit_operands(Index /*row*/, Visit visit) const {
+    visit(parameters, gradient, second_moment);
   }
 };
 

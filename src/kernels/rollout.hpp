@@ -14,13 +14,20 @@ enum class Ending : std::uint8_t { kNone, kTerminated, kTruncated };
 // Copies some slots' part of one step into a rollout array.
 template <class T>
 struct StoreStep {
+  using Element = T;
+
   DeviceSpan<T> steps;  // starts at the first of the slots
   Index stride = 0;
   DeviceSpan<const Index> step;  // one number
   DeviceSpan<const T> values;
 
   Extent extent() const { return {1, values.size()}; }
-  LOCKSTEP_HOST_DEVICE void operator()(Index /*row*/, Index i) const { steps[step[0] * stride + i] = values[i]; }
+  LOCKSTEP_HOST_DEVICE void operator()(Index /*row*/, Index i) const { apply(steps[step[0] * stride + i], values[i]); }
+  LOCKSTEP_HOST_DEVICE static void apply(T& to, T from) { to = from; }
+  template <class Visit>
+  LOCKSTEP_HOST_DEVICE void visit_operands(Index /*row*/, Visit visit) const {
+    visit(steps.from(step[0] * stride), values);
+  }
 };
 
 // Generalised advantage estimation, backwards through each slot's steps.
@@ -110,7 +117,7 @@ struct SumAdvantages {
   }
 };
 
-// The sample numbers of some rows of the minibatch whose turn it is.
+// The sample numbers of some rows of the current minibatch.
 struct ChooseSamples {
   DeviceSpan<Index> chosen;
   Minibatches minibatches;

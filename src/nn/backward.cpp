@@ -6,27 +6,27 @@
 namespace lockstep {
 namespace {
 
-// A hidden layer's gradient lives from its last reader's turn to its own, so chains of any length share two buffers.
+// A hidden layer's gradient lives from its last reader's backward pass to its own, so a chain needs only two buffers.
 std::vector<DeviceSpan<float>> declare_layer_gradients(const MemoryScope& memory, const Graph& graph, Index rows) {
   struct Scratch {
     Index width;
-    Index free_before;  // the turn of the layer that holds it
+    Index free_before;  // the layer that holds it
   };
   std::vector<Scratch> pool;
   std::vector<Index> scratch_of(graph.size(), -1);
-  const auto assign = [&](Index layer, Index turn) {
+  const auto assign = [&](Index layer, Index reader) {
     if (scratch_of[layer] >= 0 || (graph[layer].kind == LayerKind::kInput && !graph[layer].takes_gradient)) return;
-    auto scratch = std::ranges::find_if(pool, [&](const Scratch& held) { return turn < held.free_before; });
+    auto scratch = std::ranges::find_if(pool, [&](const Scratch& held) { return reader < held.free_before; });
     if (scratch == pool.end()) scratch = pool.insert(pool.end(), {0, 0});
-    // An output's gradient is all written before the first turn, and keeps its buffer.
-    *scratch = {std::max(scratch->width, graph[layer].size()), turn == graph.size() ? -1 : layer};
+    // An output's gradient is all written before the pass starts, and keeps its buffer.
+    *scratch = {std::max(scratch->width, graph[layer].size()), reader == graph.size() ? -1 : layer};
     scratch_of[layer] = scratch - pool.begin();
   };
   for (Index layer = 0; layer < graph.size(); ++layer) {
     if (graph.last_reader(layer) < 0) assign(layer, graph.size());
   }
-  for (Index turn = graph.size() - 1; turn >= 0; --turn) {
-    for (const Index input : graph[turn].inputs) assign(input, turn);
+  for (Index reader = graph.size() - 1; reader >= 0; --reader) {
+    for (const Index input : graph[reader].inputs) assign(input, reader);
   }
 
   std::vector<DeviceSpan<float>> gradients(graph.size());
@@ -116,124 +116,125 @@ void Backward::to_inputs(Device& device, const Batch& batch) const {
   run_backward({device, batch, after_inputs_, false});
 }
 
-void Backward::run_backward(const BackwardPass& walk) const {
-  const Index rows = walk.batch.rows;
+void Backward::run_backward(const BackwardPass& backward) const {
+  const Index rows = backward.batch.rows;
   for (Index layer = network_.graph().size() - 1; layer >= 0; --layer) {
     const LayerSpec& spec = network_.graph()[layer];
-    if (!walk.wanted[layer]) continue;
+    if (!backward.wanted[layer]) continue;
     if (!spec.has_parameters()) {
-      through_gathering(walk, layer);
+      through_gathering(backward, layer);
       continue;
     }
     if (spec.kind == LayerKind::kLstm) {
-      through_lstm(walk, layer);
+      through_lstm(backward, layer);
       continue;
     }
     if (!fused_[layer])
-      walk.device.deactivate(output_gradient(layer, rows), network_.output(layer, rows), spec.activation);
-    if (walk.for_parameters)
-      add_columns(walk.device, network_.layout().bias(layer).in(totals_), output_gradient(layer, rows));
+      backward.device.deactivate(output_gradient(layer, rows), network_.output(layer, rows), spec.activation);
+    if (backward.for_parameters)
+      add_columns(backward.device, network_.layout().bias(layer).in(totals_), output_gradient(layer, rows));
     if (spec.is_gemm()) {
-      through_gemm(walk, layer);
+      through_gemm(backward, layer);
     } else if (spec.has_spatial_kernel()) {
-      for (Range part = walk.batch.convolved_from(0); part.count > 0; part = walk.batch.convolved_from(part.end())) {
-        through_convolution(walk, layer, part);
+      for (Range part = backward.batch.convolved_from(0); part.count > 0;
+           part = backward.batch.convolved_from(part.end())) {
+        through_convolution(backward, layer, part);
       }
     } else {
-      through_norm(walk, layer);
+      through_norm(backward, layer);
     }
   }
 }
 
-void Backward::through_gemm(const BackwardPass& walk, Index layer) const {
+void Backward::through_gemm(const BackwardPass& backward, Index layer) const {
   const Graph& graph = network_.graph();
-  const Index rows = walk.batch.rows;
+  const Index rows = backward.batch.rows;
   const Index input = graph[layer].inputs.front();
   const Tensor& weight = network_.layout().weight(layer);
-  if (walk.for_parameters) {
-    walk.device.multiply({.output = weight.in(totals_),
-                          .left = output_gradient(layer, rows),
-                          .right = network_.output(input, rows),
-                          .rows = graph[layer].width,
-                          .columns = graph[input].width,
-                          .depth = rows * graph[layer].positions(),
-                          .left_transposed = true,
-                          .accumulate = true});
+  if (backward.for_parameters) {
+    backward.device.multiply({.output = weight.in(totals_),
+                              .left = output_gradient(layer, rows),
+                              .right = network_.output(input, rows),
+                              .rows = graph[layer].width,
+                              .columns = graph[input].width,
+                              .depth = rows * graph[layer].positions(),
+                              .left_transposed = true,
+                              .accumulate = true});
   }
-  if (!walk.wanted[input]) return;
-  walk.device.multiply({.output = output_gradient(input, rows),
-                        .left = output_gradient(layer, rows),
-                        .right = weight.in(network_.parameters()),
-                        .rows = rows * graph[layer].positions(),
-                        .columns = graph[input].width,
-                        .depth = graph[layer].width,
-                        .accumulate = graph.last_reader(input) != layer,
-                        .activation = fused_[input] ? graph[input].activation : Activation::kNone,
-                        .activated = fused_[input] ? network_.output(input, rows) : DeviceSpan<float>()});
+  if (!backward.wanted[input]) return;
+  backward.device.multiply({.output = output_gradient(input, rows),
+                            .left = output_gradient(layer, rows),
+                            .right = weight.in(network_.parameters()),
+                            .rows = rows * graph[layer].positions(),
+                            .columns = graph[input].width,
+                            .depth = graph[layer].width,
+                            .accumulate = graph.last_reader(input) != layer,
+                            .activation = fused_[input] ? graph[input].activation : Activation::kNone,
+                            .activated = fused_[input] ? network_.output(input, rows) : DeviceSpan<float>()});
 }
 
-void Backward::through_convolution(const BackwardPass& walk, Index layer, Range rows) const {
+void Backward::through_convolution(const BackwardPass& backward, Index layer, Range rows) const {
   const auto gradient = [&](Index of) {
     return output_gradient(of, rows.end()).from(rows.first * network_.graph()[of].size());
   };
   const Index input = network_.graph()[layer].inputs.front();
   Convolution pass = network_.convolution(Convolution::Pass::kFilterGradient, layer, rows);
   pass.output = gradient(layer);
-  if (walk.for_parameters) {
+  if (backward.for_parameters) {
     Convolution of_filters = pass;
     of_filters.filters = filter_gradient_;
-    walk.device.convolve(of_filters);
+    backward.device.convolve(of_filters);
     const ConvolutionShape& shape = pass.shape;
-    walk.device.launch(TransposeRows{network_.layout().weight(layer).in(totals_), shape.filter_size(), filter_gradient_,
-                                     shape.filter_size(), shape.filters, shape.kernel * shape.kernel, shape.channels,
-                                     true});
+    backward.device.launch(TransposeRows{network_.layout().weight(layer).in(totals_), shape.filter_size(),
+                                         filter_gradient_, shape.filter_size(), shape.filters,
+                                         shape.kernel * shape.kernel, shape.channels, true});
   }
-  if (!walk.wanted[input]) return;
+  if (!backward.wanted[input]) return;
   pass.pass = Convolution::Pass::kInputGradient;
   pass.input = gradient(input);
-  walk.device.convolve(pass);
+  backward.device.convolve(pass);
 }
 
-void Backward::through_norm(const BackwardPass& walk, Index layer) const {
-  const NormRows rows = network_.norm_rows(layer, walk.batch);
-  const DeviceSpan<float> at_output = output_gradient(layer, walk.batch.rows);
-  const DeviceSpan<float> at_input = output_gradient(network_.graph()[layer].inputs.front(), walk.batch.rows);
-  if (walk.for_parameters) {  // in the input's buffer, which is free until the last line
-    walk.device.launch(ScaleRows{rows, at_input, at_output, rows.weight.size()});
-    add_columns(walk.device, network_.layout().weight(layer).in(totals_), at_input);
+void Backward::through_norm(const BackwardPass& backward, Index layer) const {
+  const NormRows rows = network_.norm_rows(layer, backward.batch);
+  const DeviceSpan<float> at_output = output_gradient(layer, backward.batch.rows);
+  const DeviceSpan<float> at_input = output_gradient(network_.graph()[layer].inputs.front(), backward.batch.rows);
+  if (backward.for_parameters) {  // in the input's buffer, which is free until the last line
+    backward.device.launch(ScaleRows{rows, at_input, at_output, rows.weight.size()});
+    add_columns(backward.device, network_.layout().weight(layer).in(totals_), at_input);
   }
-  walk.device.launch(MeasureRowGradients{rows, at_output});
-  walk.device.launch(NormBackward{rows, at_output, at_input});
+  backward.device.launch(MeasureRowGradients{rows, at_output});
+  backward.device.launch(NormBackward{rows, at_output, at_input});
 }
 
-void Backward::through_lstm(const BackwardPass& walk, Index layer) const {
-  if (!walk.for_parameters || walk.batch.lengths.empty())
+void Backward::through_lstm(const BackwardPass& backward, Index layer) const {
+  if (!backward.for_parameters || backward.batch.lengths.empty())
     fail("internal error: this pass cannot go back through an LSTM");
   const Index input = network_.graph()[layer].inputs.front();
-  LstmCall pass = network_.lstm_call(layer, walk.batch);
+  LstmCall pass = network_.lstm_call(layer, backward.batch);
   pass.pass = LstmCall::Pass::kBackward;
-  pass.output_gradient = output_gradient(layer, walk.batch.rows);
-  if (walk.wanted[input]) pass.input_gradient = output_gradient(input, walk.batch.rows);
+  pass.output_gradient = output_gradient(layer, backward.batch.rows);
+  if (backward.wanted[input]) pass.input_gradient = output_gradient(input, backward.batch.rows);
   pass.weight_gradients = network_.layout().lstm(layer, totals_);
-  walk.device.run_lstm(pass);
+  backward.device.run_lstm(pass);
 }
 
-void Backward::through_gathering(const BackwardPass& walk, Index layer) const {
+void Backward::through_gathering(const BackwardPass& backward, Index layer) const {
   const Graph& graph = network_.graph();
   const LayerSpec& spec = graph[layer];
-  const Index rows = walk.batch.rows;
+  const Index rows = backward.batch.rows;
   for (Index column = 0; const Index input : spec.inputs) {
     const LayerSpec& part = graph[input];
     const DeviceSpan<float> source = output_gradient(layer, rows).from(column);
     const bool accumulate = graph.last_reader(input) != layer;
     column += spec.kind == LayerKind::kJoin ? part.size() : part.width;
-    if (!walk.wanted[input]) continue;
+    if (!backward.wanted[input]) continue;
     if (spec.kind == LayerKind::kJoin && part.positions() > 1) {
-      walk.device.launch(TransposeRows{output_gradient(input, rows), part.size(), source, spec.width, rows, part.width,
-                                       part.positions(), accumulate});
+      backward.device.launch(TransposeRows{output_gradient(input, rows), part.size(), source, spec.width, rows,
+                                           part.width, part.positions(), accumulate});
     } else {
-      walk.device.launch(CopyRows{output_gradient(input, rows), part.width, source, spec.width, rows * spec.positions(),
-                                  part.width, accumulate});
+      backward.device.launch(CopyRows{output_gradient(input, rows), part.width, source, spec.width,
+                                      rows * spec.positions(), part.width, accumulate});
     }
   }
 }

@@ -32,12 +32,12 @@ class Backward {
  private:
   struct BackwardPass;
 
-  void run_backward(const BackwardPass& walk) const;
-  void through_gemm(const BackwardPass& walk, Index layer) const;
-  void through_convolution(const BackwardPass& walk, Index layer, Range rows) const;
-  void through_norm(const BackwardPass& walk, Index layer) const;
-  void through_lstm(const BackwardPass& walk, Index layer) const;
-  void through_gathering(const BackwardPass& walk, Index layer) const;
+  void run_backward(const BackwardPass& backward) const;
+  void through_gemm(const BackwardPass& backward, Index layer) const;
+  void through_convolution(const BackwardPass& backward, Index layer, Range rows) const;
+  void through_norm(const BackwardPass& backward, Index layer) const;
+  void through_lstm(const BackwardPass& backward, Index layer) const;
+  void through_gathering(const BackwardPass& backward, Index layer) const;
 
   const Network& network_;
   // By layer: whether its output depends on a parameter, and on an input that takes a gradient.

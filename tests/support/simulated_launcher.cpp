@@ -5,7 +5,7 @@
 
 #include "device/cuda/launcher.hpp"
 #include "simulated_gpu/launch.hpp"
-#include "support/block_kernels.hpp"
+#include "support/kernels_on_host.hpp"
 
 namespace lockstep {
 
@@ -30,15 +30,14 @@ void check_device_access(const void* data, Index size, Index element_bytes, Inde
 cudaError_t launch_kernel(const Kernel& kernel, cudaStream_t stream) {
   return std::visit(
       [stream]<class Functor>(const Functor& functor) {
-        const Extent extent = functor.extent();
-        return simulated_gpu::launch(stream, [functor, extent] {
+        return simulated_gpu::launch(stream, [functor] {
           checked_spans = {};
-          if constexpr (HasBlockKernel<Functor>) {
-            if (run_blocks_on_host(functor)) return;
-          }
-          // Backwards, to expose a functor that leans on the order in which a CPU visits its indices.
-          for (Index i = extent.rows * extent.columns - 1; i >= 0; --i) {
-            if (!is_skipped(functor)) functor(i / extent.columns, i % extent.columns);
+          if constexpr (IsTeamKernel<Functor>) {
+            // A host thread for each lane would be too slow here. The unit tests show that it gives the same bits.
+            for (Index row = functor.extent().rows - 1; row >= 0; --row) functor.reduce(row, SerialTeam{});
+          } else {
+            // Backwards, to expose a functor that leans on the order in which a CPU visits its indices.
+            run_on_host(functor, ThreadOrder::kDescending);
           }
         });
       },
