@@ -19,7 +19,6 @@ dependencies:
   - fmt
   - nlohmann_json
   - libzip
-  - protozero
   - giflib
   - xxhash>=0.8
   - gtest

@@ -27,8 +27,7 @@ add_library(lockstep_zip INTERFACE IMPORTED)
 target_include_directories(lockstep_zip INTERFACE ${ZIP_INCLUDE_DIR})
 target_link_libraries(lockstep_zip INTERFACE ${ZIP_LIBRARY})
 
-# Used as headers, which leaves nothing to load at run time.
+# Used as a header, which leaves nothing to load at run time.
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
-find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp REQUIRED)
-add_library(lockstep_header_libraries INTERFACE IMPORTED)
-target_include_directories(lockstep_header_libraries INTERFACE ${XXHASH_INCLUDE_DIR} ${PROTOZERO_INCLUDE_DIR})
+add_library(lockstep_xxhash INTERFACE IMPORTED)
+target_include_directories(lockstep_xxhash INTERFACE ${XXHASH_INCLUDE_DIR})

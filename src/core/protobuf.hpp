@@ -1,37 +1,52 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
-#include <protozero/pbf_writer.hpp>
 #include <string>
 #include <string_view>
+#include <type_traits>
 
 namespace lockstep {
 
-// A Protocol Buffers message that is built field by field. protozero needs no schema and no library at run time.
+// A message in Protocol Buffers' wire format. Writing one takes so little that no rank need load the library for it.
 class ProtoMessage {
  public:
   ProtoMessage& integer(int field, std::int64_t value) {
-    writer().add_int64(field, value);
+    add_varint(field << 3 | kVarint);
+    add_varint(static_cast<std::uint64_t>(value));
     return *this;
   }
-  ProtoMessage& real(int field, float value) {
-    writer().add_float(field, value);
+
+  template <class Real>
+  ProtoMessage& real(int field, Real value) {
+    static_assert(std::is_floating_point_v<Real> && std::endian::native == std::endian::little);
+    add_varint(field << 3 | (sizeof value == 4 ? kFourBytes : kEightBytes));
+    encoded_.append(reinterpret_cast<const char*>(&value), sizeof value);
     return *this;
   }
-  ProtoMessage& real(int field, double value) {
-    writer().add_double(field, value);
-    return *this;
-  }
+
   ProtoMessage& bytes(int field, std::string_view value) {
-    writer().add_bytes(field, value.data(), value.size());
+    add_varint(field << 3 | kLengthDelimited);
+    add_varint(value.size());
+    encoded_ += value;
     return *this;
   }
+
   ProtoMessage& message(int field, const ProtoMessage& value) { return bytes(field, value.encoded_); }
 
   const std::string& encoded() const { return encoded_; }
 
  private:
-  protozero::pbf_writer writer() { return protozero::pbf_writer(encoded_); }
+  static constexpr int kVarint = 0;
+  static constexpr int kEightBytes = 1;
+  static constexpr int kLengthDelimited = 2;
+  static constexpr int kFourBytes = 5;
+
+  // Seven bits to a byte, the lowest first; the top bit says that more follow.
+  void add_varint(std::uint64_t value) {
+    for (; value >= 0x80; value >>= 7) encoded_ += static_cast<char>(value | 0x80);
+    encoded_ += static_cast<char>(value);
+  }
 
   std::string encoded_;
 };
