@@ -18,7 +18,7 @@ bool names_config(const std::string& source) {
 
 // The environment can be checked even if the defaults do not suit it.
 std::string summarize_with_defaults(const Document& environment, const EnvSpec& env_spec, const EnvContext& context) {
-  const char* algorithm = env_spec.spaces().players > 1 ? "r2d2" : "ppo";
+  const char* algorithm = env_spec.episode_codec() != nullptr ? "r2d2" : "ppo";
   try {
     const Settings settings =
         Settings::read(environment.with({"total_steps=1e6", fmt::format("algorithm.name={}", algorithm)}), context);
@@ -34,7 +34,7 @@ ExitCode check_command(const std::string& source, std::vector<std::string> overr
   std::shared_ptr<const EnvSpec> env_spec;
   if (names_config(source)) {
     const Settings settings = read_settings(source, overrides);
-    env_spec = settings.env_spec;
+    env_spec = settings.agents.groups.empty() ? settings.env_spec : settings.eval_env_spec;
     print_result(summarize_model(settings));
   } else {
     overrides.insert(overrides.begin(), "env.id=" + source);

@@ -25,6 +25,8 @@ struct Arguments {
   std::string gpus;
   std::string episodes;
   std::string partner;
+  std::string opponent;
+  std::string group;
   std::string video;
   std::vector<std::string> runs;
   std::string like;
@@ -78,6 +80,8 @@ void define_file_commands(CLI::App& app, Arguments& arguments) {
   convert->add_option("out", arguments.out, "Ends in .onnx, .safetensors, .npz or .h5")->required()->type_name("");
   convert->add_option("--like", arguments.like, "Supplies the config, network and modules that a file of tensors lacks")
       ->type_name("CHECKPOINT");
+  convert->add_option("--group", arguments.group, "The group of agents, if the checkpoint has several")
+      ->type_name("NAME");
   convert->add_flag("--force", arguments.force, "Replace the file if it exists");
   convert->footer(
       "Examples: lockstep convert runs/cartpole/checkpoints/best cartpole.onnx\n"
@@ -154,6 +158,10 @@ void define_commands(CLI::App& app, Arguments& arguments) {
   eval->add_flag("--json", arguments.json, "Print JSON");
   eval->add_option("--partner", arguments.partner, "A checkpoint that plays every second player")
       ->type_name("CHECKPOINT");
+  eval->add_option("--opponent", arguments.opponent,
+                   "Plays the other teams: random, or a checkpoint (default: eval.opponent)")
+      ->type_name("WHO")
+      ->excludes("--partner");
   eval->add_option("--video", arguments.video, "Also write a video of the first episode")->type_name("FILE.gif");
   eval->footer("Example: lockstep eval runs/cartpole/checkpoints/best --episodes 100");
 
@@ -216,6 +224,8 @@ ExitCode dispatch(int argc, char** argv) {
                          given.slurm, given.force);
   }
   if (app.got_subcommand("eval")) {
+    if (!given.opponent.empty())
+      given.overrides.push_back("eval.opponent=" + Value::scalar(given.opponent, true).yaml());
     return eval_command({given.source, given.overrides, parse_integer(given.episodes), given.partner, given.video},
                         parse_integer(given.ranks), given.json);
   }
@@ -225,7 +235,8 @@ ExitCode dispatch(int argc, char** argv) {
     return plan_command({given.source, given.overrides, given.out}, machine, given.json);
   }
   if (app.got_subcommand("inspect")) return inspect_command(given.source, given.json);
-  if (app.got_subcommand("convert")) return convert_command({given.source, given.out, given.like, given.force});
+  if (app.got_subcommand("convert"))
+    return convert_command({given.source, given.out, given.like, given.force, given.group});
   if (app.got_subcommand("check"))
     return check_command(given.source, given.overrides, parse_integer(given.steps).value());
   if (app.got_subcommand("report")) return report_command(given.runs, given.out, given.json);

@@ -20,18 +20,41 @@ ExitCode launch_evaluation(const EvalRequest& request, Index ranks, bool json) {
   return launch_ranks(ranks, arguments);
 }
 
+std::string format_agents(const Evaluation& scores) {
+  std::string text;
+  for (const AgentScore& group : scores.groups) {
+    if (scores.groups.size() > 1 && scores.teams.empty() && group.episodes > 0)
+      text += fmt::format("\n  Group {}: return {}.", printable(group.name), format_return(group.mean_return, 2));
+  }
+  for (const AgentScore& team : scores.teams) {
+    if (team.episodes == 0) continue;
+    text +=
+        fmt::format("\n  As {}: return {}; won {}, drew {} and lost {}.", team.name, format_return(team.mean_return, 2),
+                    team.wins, team.episodes - team.wins - team.losses, team.losses);
+  }
+  return text;
+}
+
+nlohmann::ordered_json outcome_json(const AgentScore& score) {
+  return {{"episodes", score.episodes},
+          {"mean_return", score.mean_return},
+          {"win_rate", score.share(score.wins)},
+          {"draw_rate", score.share(score.episodes - score.wins - score.losses)},
+          {"loss_rate", score.share(score.losses)}};
+}
+
 std::string format_result(const EvalResult& result, bool json) {
   const Evaluation& scores = result.evaluation;
   if (!json) {
     const std::string cut =
         fmt::format(" {} did not end, and {} cut at eval.max_steps.", counted(scores.cut_episodes, "episode"),
                     scores.cut_episodes > 1 ? "were" : "was");
-    return fmt::format("Step {}: return {} +- {} (standard error {}) over {} of {:.1f} steps on average.{}{}",
+    return fmt::format("Step {}: return {} +- {} (standard error {}) over {} of {:.1f} steps on average.{}{}{}",
                        format_count(result.step), format_return(scores.mean_return, 2),
                        format_return(scores.std_return, 2), format_return(scores.standard_error(), 2),
                        counted(scores.episodes, "episode"), scores.mean_length,
                        scores.success_rate ? fmt::format(" Success rate {:.3f}.", *scores.success_rate) : "",
-                       scores.cut_episodes > 0 ? cut : "");
+                       scores.cut_episodes > 0 ? cut : "", format_agents(scores));
   }
   nlohmann::ordered_json fields = {{"step", result.step},
                                    {"episodes", scores.episodes},
@@ -41,6 +64,10 @@ std::string format_result(const EvalResult& result, bool json) {
                                    {"mean_length", scores.mean_length},
                                    {"cut_episodes", scores.cut_episodes}};
   if (scores.success_rate) fields["success_rate"] = *scores.success_rate;
+  for (const AgentScore& group : scores.groups)
+    fields["groups"][group.name] = {{"episodes", group.episodes}, {"mean_return", group.mean_return}};
+  if (!scores.teams.empty()) fields.update(outcome_json(scores.against_opponents()));
+  for (const AgentScore& team : scores.teams) fields["teams"][team.name] = outcome_json(team);
   return fields.dump();
 }
 

@@ -1,5 +1,7 @@
 #include "export/inspect.hpp"
 
+#include <fmt/ranges.h>
+
 #include <nlohmann/json.hpp>
 
 #include "checkpoint/state_files.hpp"
@@ -41,6 +43,7 @@ std::string inspection_json(const Inspection& found) {
                {"step", found.header.step},
                {"config", config_json(found.header.config)},
                {"policy", Json::parse(found.header.description.to_json())}};
+  for (const PolicyDescription& group : found.groups) json["groups"][group.group] = group.agents;
   for (const StoredArray& tensor : found.tensors)
     json["tensors"].push_back({{"name", tensor.name}, {"type", tensor.type}, {"shape", tensor.shape}});
   for (const Path& file : found.files) json["files"].push_back(file.string());
@@ -53,10 +56,17 @@ std::string inspection_text(const Inspection& found) {
   Index parameters = 0;
   for (const PolicyArray& array : found.header.arrays)
     parameters += array.name.starts_with(kParameterPrefix) ? element_count(array.shape) : 0;
-  std::string text =
-      fmt::format("{}: step {}, format version {}\nThe policy has {} and {}.\n\n{}\n", found.files.front().string(),
-                  format_count(found.header.step), kFormatVersion, counted(parameters, "parameter"),
-                  found.header.description.spaces.describe(), found.header.config);
+  std::string text = fmt::format("{}: step {}, format version {}\n", found.files.front().string(),
+                                 format_count(found.header.step), kFormatVersion);
+  if (found.groups.size() < 2)
+    text += fmt::format("The policy has {} and {}.\n", counted(parameters, "parameter"),
+                        found.header.description.spaces.describe());
+  for (const PolicyDescription& group : found.groups) {
+    text += fmt::format("Group {} plays {}{}.\n", printable(group.group),
+                        printable(fmt::format("{}", fmt::join(group.agents, ", "))),
+                        found.groups.size() > 1 ? ". Its policy " + group.spaces.describe() : "");
+  }
+  text += fmt::format("\n{}\n", found.header.config);
   std::vector<std::vector<std::string>> table;
   table.reserve(found.tensors.size());
   for (const StoredArray& tensor : found.tensors)

@@ -16,6 +16,8 @@ choose_simulators() {
     ale:* | gymnasium:ale_py:*) simulators=(gymnasium ale-py) ;;
     envpool:*) simulators=(gymnasium envpool) ;;
     pysc2:*) simulators=(gymnasium pysc2) ;;
+    pettingzoo:mpe2.*) simulators=(pettingzoo mpe2) ;;
+    pettingzoo:*classic.tictactoe_* | pettingzoo:*classic.connect_four_*) simulators=(pygame-ce pettingzoo) ;;
     gymnasium:LunarLander* | gymnasium:BipedalWalker* | gymnasium:CarRacing*) simulators=(gymnasium pygame-ce box2d) ;;
     gymnasium:minigrid:*) simulators=(gymnasium minigrid) ;;
     gymnasium:gymnasium_robotics:*) simulators=(gymnasium mujoco imageio gymnasium-robotics) ;;

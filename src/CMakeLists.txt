@@ -31,7 +31,7 @@ foreach(folder IN ITEMS core config memory kernels device nn env distributed rol
 endforeach()
 
 # The slowest to compile come first. No step or update spends time in `formats` or `job`, so they are optimised less.
-foreach(unit IN ITEMS formats job nn learning envs base checkpoint distributed)
+foreach(unit IN ITEMS formats job nn learning envs agents base checkpoint distributed)
   get_property(text GLOBAL PROPERTY lockstep_unit_${unit})
   file(CONFIGURE OUTPUT ${LOCKSTEP_GENERATED}/Unity/${unit}.cpp CONTENT "@text@" @ONLY)
   target_sources(lockstep_runtime PRIVATE ${LOCKSTEP_GENERATED}/Unity/${unit}.cpp)

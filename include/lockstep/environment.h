@@ -14,9 +14,9 @@ extern "C" {
 #endif
 
 /* Later releases of Lockstep keep loading plugins of every earlier version, whose source needs no change either.
- * Version 2 added writes_final_masks, final_masks and terminate_goals, and version 3 the device_ entries
- * and min_truncated_length. */
-#define LOCKSTEP_PLUGIN_VERSION 3
+ * Version 2 added writes_final_masks, final_masks and terminate_goals, version 3 the device_ entries
+ * and min_truncated_length, and version 4 agents. */
+#define LOCKSTEP_PLUGIN_VERSION 4
 
 enum lockstep_type {
   LOCKSTEP_UINT8,
@@ -65,6 +65,19 @@ typedef struct {
   const float* high;
 } lockstep_head;
 
+/* One of several agents. Each takes the next `entry_count` entries and `head_count` heads, whose names need only differ
+ * within the agent. Entries that are left over are the global state, which a central critic reads. */
+typedef struct {
+  const char* name;
+  int32_t entry_count;
+  int32_t head_count;
+} lockstep_agent;
+
+/* What an agent is to do at the next step. The actions of one that does not act are to be ignored. */
+enum lockstep_agent_status { LOCKSTEP_ACTING, LOCKSTEP_WAITING, LOCKSTEP_ABSENT };
+
+enum lockstep_agent_ending { LOCKSTEP_GOES_ON, LOCKSTEP_TERMINATED, LOCKSTEP_TRUNCATED };
+
 /* It arrives zeroed. What it points to is copied before the plugin's next call. */
 typedef struct {
   const lockstep_entry* entries;
@@ -83,6 +96,9 @@ typedef struct {
   int64_t min_truncated_length; /* no episode is truncated in fewer steps; 0 if unknown, which takes more memory */
   int64_t device_common_bytes;  /* of the workspace, for a batch of any size */
   int64_t device_slot_bytes;    /* and for each slot */
+  /* NULL for a single agent. Several step on the host only, and have no goals. */
+  const lockstep_agent* agents;
+  int32_t agent_count;
 } lockstep_description;
 
 /* Lockstep's arrays for a batch. They and the tables stay where they are for as long as the batch lives.
@@ -94,13 +110,20 @@ typedef struct {
   void* const* final_observations; /* the last of an episode; needed only where one ended */
   uint8_t* const* masks;           /* by head, NULL unless masked: a byte an option, not 0 where legal */
   const float* actions;            /* a row a slot, head after head: an option's index, or numbers within bounds */
-  float* rewards;
-  uint8_t* terminated; /* the task itself ended the episode */
-  uint8_t* truncated;  /* a time limit did */
+  float* rewards;                  /* one for each slot or, with agents, [slots, agents] */
+  uint8_t* terminated;             /* the task itself ended the episode */
+  uint8_t* truncated;              /* a time limit did */
   /* These two are read only where an episode ended, and stay 0 until they are written. Write 0 or 1. */
   uint8_t* succeeded;
   uint8_t* game_goes_on;       /* only a life was lost: learning sees an ending, and the reported score runs on */
   uint8_t* const* final_masks; /* as masks, for the final observation; needed only where an episode was truncated */
+  /* These two are [slots, agents], and NULL without agents. If all act at every step and end together, leave them
+   * alone. A reward belongs to the agent's last action. */
+  uint8_t* agent_statuses; /* a lockstep_agent_status; write it with the observations, in reset and load too */
+  /* A lockstep_agent_ending, which is LOCKSTEP_GOES_ON before each step. Those who are there when the episode ends
+   * share its ending. One who is truncated before that has its last observation in `observations`. One who has ended is
+   * absent for a step at least, or until the next episode. */
+  uint8_t* agent_endings;
 } lockstep_buffers;
 
 /* A batch on the rank's GPU. The structs and tables are in host memory, and all arrays are in device memory. */

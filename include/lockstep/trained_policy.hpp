@@ -20,6 +20,8 @@ class __attribute__((visibility("default"))) TrainedPolicy {
 
   // A run folder, a checkpoint folder or a .h5 file.
   explicit TrainedPolicy(const std::filesystem::path& checkpoint, std::int64_t rows = 1);
+  // That of one group of agents.
+  TrainedPolicy(const std::filesystem::path& checkpoint, const std::string& group, std::int64_t rows = 1);
   ~TrainedPolicy();
   TrainedPolicy(TrainedPolicy&& other) noexcept;
   TrainedPolicy& operator=(TrainedPolicy&& other) noexcept;

@@ -26,6 +26,8 @@ class Policy:
     Attributes:
         step: How many steps it was trained for.
         config: The config of its run.
+        group: The name of its group, in a run with several agents; otherwise None.
+        agents: The names of the agents that it plays.
         rng: The generator that predict() samples with.
     """
 
@@ -41,6 +43,8 @@ class Policy:
             self._session = onnxruntime.InferenceSession(path.with_suffix(".onnx"), options, ["CPUExecutionProvider"])
         self.step: int = found["step"]
         self.config: dict[str, Any] = found["config"]
+        self.group: str | None = found["policy"].get("group")
+        self.agents: list[str] = found["policy"].get("agents", [])
         self.rng = np.random.default_rng()
         self._inputs = Inputs(found["policy"], self._session.get_inputs())
         self._actions = ActionForm(found["policy"])
@@ -66,6 +70,9 @@ class Policy:
         episode_start: ArrayLike | None = None,
         deterministic: bool = True,
         action_masks: ArrayLike | None = None,
+        *,
+        agent: Any = None,
+        acting: bool = True,
     ) -> tuple[Any, tuple[NDArray[Any], ...] | None]:
         """The action for an observation or those for a batch, and the next state, as in Stable-Baselines3.
 
@@ -75,8 +82,11 @@ class Policy:
             episode_start: True for each row whose state is to be cleared.
             deterministic: False samples the actions of PPO, A2C and SAC.
             action_masks: True for each legal option. The default is the observation's mask, if it has one.
+            agent: Whose observation it is. A policy that was trained with agents.ids needs it.
+            acting: For R2D2 on PettingZoo, whose LSTM also follows the turns of the others: False for those.
         """
-        feeds, is_batch = self._inputs.feeds(observation, state, episode_start, action_masks)
+        added = self._inputs.added_entries(agent, acting)
+        feeds, is_batch = self._inputs.feeds(observation, state, episode_start, action_masks, added)
         outputs = dict(zip(self._outputs, self._session.run(None, feeds), strict=True))
         rows = outputs["action"] if deterministic else self._actions.sample(outputs, self.rng)
         return self._actions.deliver(rows, is_batch), (outputs["next_state"],) if "next_state" in outputs else None
@@ -92,8 +102,12 @@ class Policy:
             program.run("convert", "--force", "--", source, Path(path))
 
 
-def load(path: str | os.PathLike[str]) -> Policy:
-    """The policy of a run folder, a checkpoint folder, or a .h5, .safetensors or .npz file. None of them holds code."""
+def load(path: str | os.PathLike[str], group: str | None = None) -> Policy:
+    """The policy of a run folder, a checkpoint folder, or a .h5, .safetensors or .npz file. None of them holds code.
+
+    `group` chooses among several groups of agents.
+    """
     with tempfile.TemporaryDirectory(prefix="lockstep-") as scratch:
-        program.run("convert", "--", Path(path), Path(scratch, "policy.h5"))
+        options = [f"--group={group}"] if group else []
+        program.run("convert", *options, "--", Path(path), Path(scratch, "policy.h5"))
         return Policy(Path(scratch, "policy.h5").read_bytes())

@@ -11,6 +11,7 @@ from .worker import masks
 from .worker.actions import flatten
 from .worker.observations import Array, Keys, name_of
 
+AGENT_ID, ACTING = "agent_id", "acting"  # as in agent_groups.hpp
 ONNX_TYPES = {"float": "float32", "double": "float64"}
 
 
@@ -61,17 +62,30 @@ class Inputs:
         observed = [node for node in nodes if node.name not in widths]
         images = description.get("images", {})
         self.inputs = [Input(entry, node, images.get(entry)) for entry, node in zip(entries, observed, strict=True)]
-        self.names = {entry["name"] for entry in description["observations"]}
+        self.agents: list[str] = description.get("agents", [])
+        self.added = {AGENT_ID, ACTING} & set(entries) if self.agents else set()
+        self.names = set(entries if self.agents else (entry["name"] for entry in description["observations"]))
         self.mask_width: int = widths.get("mask", 0)
         self.state_width: int = widths.get("state", 0)
 
-    def feeds(self, observation: Any, state: Any, episode_start: Any, mask: Any) -> tuple[dict[str, Array], bool]:
+    def added_entries(self, agent: Any, acting: bool) -> dict[str, int]:
+        """Those that Lockstep adds to an agent's own."""
+        is_known = str(agent) in self.agents
+        if not is_known and (agent is not None or AGENT_ID in self.added):
+            raise ValueError(f"agent is {agent!r}; this policy plays {', '.join(self.agents) or 'a single agent'}")
+        values = {AGENT_ID: self.agents.index(str(agent)) if is_known else 0, ACTING: int(acting)}
+        return {name: values[name] for name in self.added}
+
+    def feeds(
+        self, observation: Any, state: Any, episode_start: Any, mask: Any, added: dict[str, int]
+    ) -> tuple[dict[str, Array], bool]:
         """Also whether the observation was a batch."""
         parts = dict(parts_of(observation, (), self.names))
-        if len(self.names) == 1 and not isinstance(observation, Mapping | tuple):
-            parts = dict.fromkeys(self.names, observation)
+        if len(self.names - self.added) == 1 and not isinstance(observation, Mapping | tuple):
+            parts = dict.fromkeys(self.names - self.added, observation)
+        missing = [each for each in self.inputs if each.entry in added and each.entry not in parts]
         feeds, forms = {}, set()
-        for each in self.inputs:
+        for each in (each for each in self.inputs if each not in missing):
             if each.entry not in parts:
                 raise ValueError(
                     f"the observation has no entry {each.entry}, but {', '.join(parts)}. "
@@ -82,6 +96,7 @@ class Inputs:
         if len(forms) > 1:
             raise ValueError("the observation's entries must be all single, or all batches of one size")
         rows, is_batch = forms.pop()
+        feeds |= {each.name: np.full((rows, *each.shape), added[each.entry], each.dtype) for each in missing}
         if self.mask_width:
             feeds["mask"] = self.mask_rows(observation, mask, rows, is_batch)
         elif mask is not None:

@@ -7,6 +7,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from . import program
 from .errors import ConfigError
 from .evaluation import evaluate
 from .job import EnvMaker
@@ -46,6 +47,11 @@ class Run:
         """Scores the last policy or the best, as `lockstep eval --json`. "seed=1000" gives fresh episodes."""
         return evaluate(self._checkpoint(best), episodes, overrides, self.env if callable(self.env) else None)
 
-    def policy(self, best: bool = False) -> Policy:
-        """The last policy, or the one with the best evaluation."""
-        return load(self._checkpoint(best))
+    def policy(self, best: bool = False, group: str | None = None) -> Policy:
+        """The last policy, or the one with the best evaluation. `group` chooses among several groups of agents."""
+        return load(self._checkpoint(best), group)
+
+    def policies(self, best: bool = False) -> dict[str, Policy]:
+        """Each agent's policy, by its name. The agents of a group have the same one."""
+        groups = json.loads(program.run("inspect", "--json", "--", self._checkpoint(best))).get("groups", {})
+        return {agent: policy for policy in (self.policy(best, group) for group in groups) for agent in policy.agents}

@@ -128,7 +128,8 @@ def train(
     Args:
         config: A YAML file, or a dict with the same keys.
         overrides: Settings to change, such as "algorithm.gamma=0.98".
-        env: A class or a function that makes a Gymnasium environment, or an env.id. It gets env.options as keywords.
+        env: A class or a function that makes a Gymnasium or PettingZoo environment, or an env.id. It gets
+            env.options as keywords.
         out: The run folder. The default is a new one under runs/.
         ranks: How many processes train together, or "auto" for one per GPU.
         resume: Go on from the run's newest checkpoint, if it has one.

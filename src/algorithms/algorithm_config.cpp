@@ -4,15 +4,38 @@
 
 namespace lockstep {
 
+namespace {
+
+std::optional<Interval> declared_range(const EnvSpec& env_spec, Index entry) {
+  const std::optional<ValueRange> range = env_spec.value_range(entry);
+  return range ? std::optional(Interval{range->low, range->high}) : std::nullopt;
+}
+
+}  // namespace
+
 NetworkSettings read_network_for(ConfigReader& config, const EnvSpec* env_spec, const NetworkKeys& keys,
                                  NetworkSettings defaults) {
   if (env_spec == nullptr) return read_network(config, nullptr, keys, std::move(defaults));
   Observed observed{env_spec->spaces()};
-  for (Index entry = 0; entry < std::ssize(env_spec->spaces().observations); ++entry) {
-    const std::optional<ValueRange> range = env_spec->value_range(entry);
-    observed.ranges.push_back(range ? std::optional(Interval{range->low, range->high}) : std::nullopt);
-  }
+  for (Index entry = 0; entry < std::ssize(env_spec->spaces().observations); ++entry)
+    observed.ranges.push_back(declared_range(*env_spec, entry));
   return read_network(config, &observed, keys, std::move(defaults));
+}
+
+NetworkSettings read_network_for_groups(ConfigReader& config, const EnvSpec& env_spec, const AgentSettings& agents,
+                                        const NetworkKeys& keys) {
+  Spaces all{.actions = agents.groups.front().spaces.actions};
+  Observed observed{all};
+  for (const AgentGroup& group : agents.groups) {
+    const std::string prefix = agents.entry_prefix(group);
+    for (std::size_t entry = 0; entry < group.sources.size(); ++entry) {
+      all.observations.emplace_back(group.spaces.observations[entry]).name.insert(0, prefix);
+      observed.ranges.push_back(group.sources[entry] < 0 ? Interval{0, 1}
+                                                         : declared_range(env_spec, group.sources[entry]));
+    }
+    for (const std::string& name : group.critic_entries) observed.critic_entries.push_back(prefix + name);
+  }
+  return read_network(config, &observed, keys, {});
 }
 
 void read_optimizer(ConfigReader& config, double max_grad_norm, double adam_epsilon, OptimizerSettings& optimizer) {
@@ -38,11 +61,11 @@ EpsilonSchedule read_epsilon(ConfigReader& config, const AlgorithmContext& conte
 void require_discrete_action(ConfigReader& config, const EnvSpec* env_spec, bool one_player) {
   if (env_spec == nullptr) return;
   const Spaces& spaces = env_spec->spaces();
-  if (spaces.actions.size() != 1 || spaces.actions.front().kind != ActionSpec::Kind::kDiscrete) {
+  if (!spaces.agents.empty() || (one_player && spaces.players != 1)) {
+    config.complain("env.id", "has several players, and this algorithm trains one; try ppo, mappo or r2d2");
+  } else if (spaces.actions.size() != 1 || spaces.actions.front().kind != ActionSpec::Kind::kDiscrete) {
     config.complain("algorithm.name", fmt::format("needs one discrete action, and the environment {}; try ppo{}",
                                                   spaces.describe(), spaces.continuous_width() > 0 ? " or sac" : ""));
-  } else if (one_player && spaces.players != 1) {
-    config.complain("env.id", "has several players, and this algorithm trains one; try r2d2");
   }
 }
 

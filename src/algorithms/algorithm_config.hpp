@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "algorithms/learner.hpp"
+#include "env/agent_settings.hpp"
 #include "nn/network_settings.hpp"
 
 namespace lockstep {
@@ -14,6 +15,9 @@ struct AlgorithmContext {
   const EnvSpec* env_spec = nullptr;  // null if the environment is unknown, which is an error already
   Index slots = 0;                    // of the whole job
   Index total_steps = 0;
+  const AgentSettings* agents = nullptr;  // null unless they are trained in groups
+
+  Index rows_per_slot() const { return agents != nullptr ? agents->largest_group() : 1; }
 };
 
 // An algorithm's settings, which are for the whole job.
@@ -32,6 +36,12 @@ class AlgorithmConfig {
 
   virtual PolicyDescription describe_policy(const Spaces& spaces) const = 0;
   virtual std::unique_ptr<Learner> make_learner(const LearnerContext& context) const = 0;
+  // These two are for an algorithm that trains groups. `prefix` is that of the group's entries in the `network`
+  // section.
+  virtual PolicyDescription describe_group(const Spaces& spaces, const std::string& /*prefix*/) const {
+    return describe_policy(spaces);
+  }
+  virtual std::unique_ptr<Learner> make_rollout_learner(const RolloutContext& /*context*/) const { return nullptr; }
 
   // Whether its policy is a distribution that evaluation could sample.
   virtual bool is_stochastic() const { return false; }
@@ -61,6 +71,10 @@ class AlgorithmConfig {
 // Reads the `network` section.
 NetworkSettings read_network_for(ConfigReader& config, const EnvSpec* env_spec, const NetworkKeys& keys,
                                  NetworkSettings defaults);
+
+// The same for all groups at once. If there are several, an entry is named after its group, as in speaker.obs.
+NetworkSettings read_network_for_groups(ConfigReader& config, const EnvSpec& env_spec, const AgentSettings& agents,
+                                        const NetworkKeys& keys);
 
 // Reads the clipping, the weight decay and, for Adam, its own keys.
 void read_optimizer(ConfigReader& config, double max_grad_norm, double adam_epsilon, OptimizerSettings& optimizer);

@@ -34,6 +34,15 @@ struct LearnerContext {
   std::uint64_t seed = 0;
 };
 
+// The same for one that learns from a trajectory alone, which may be a group's.
+struct RolloutContext {
+  MemoryScope memory;
+  Policy& policy;
+  const Trajectory& trajectory;
+  std::uint64_t seed = 0;
+  Index members = 1;  // the trajectory's rows for each slot
+};
+
 // One rank's part of an algorithm. It observes the collector's steps, and every rank makes the same calls.
 // A constructor only declares memory, and must not touch it.
 class Learner : public StepObserver {

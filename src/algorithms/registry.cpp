@@ -1,5 +1,6 @@
 #include "algorithms/registry.hpp"
 
+#include <algorithm>
 #include <array>
 
 #include "algorithms/off_policy/d4pg/d4pg_config.hpp"
@@ -12,6 +13,7 @@
 #include "algorithms/on_policy/a2c/a2c_config.hpp"
 #include "algorithms/on_policy/ppo/ppo_config.hpp"
 #include "algorithms/on_policy/pqn/pqn_config.hpp"
+#include "core/text.hpp"
 
 namespace lockstep {
 
@@ -20,23 +22,33 @@ namespace {
 struct AlgorithmEntry {
   const char* name;
   std::shared_ptr<const AlgorithmConfig> (*read)(ConfigReader&, const AlgorithmContext&);
+  AgentTraining agents = AgentTraining::kNone;
 };
 
 // A table, because the linker drops a static library's files that only register themselves.
 constexpr std::array kAlgorithms = {
-    AlgorithmEntry{"ppo", read_ppo},    //
-    AlgorithmEntry{"a2c", read_a2c},    //
-    AlgorithmEntry{"her", read_her},    //
-    AlgorithmEntry{"d4pg", read_d4pg},  //
-    AlgorithmEntry{"r2d2", read_r2d2},  //
-    AlgorithmEntry{"sac", read_sac},    //
-    AlgorithmEntry{"td3", read_td3},    //
-    AlgorithmEntry{"ddpg", read_ddpg},  //
-    AlgorithmEntry{"dqn", read_dqn},    //
-    AlgorithmEntry{"pqn", read_pqn},    //
+    AlgorithmEntry{"ppo", read_ppo, AgentTraining::kIndependent},
+    AlgorithmEntry{"a2c", read_a2c, AgentTraining::kIndependent},
+    AlgorithmEntry{"her", read_her},
+    AlgorithmEntry{"d4pg", read_d4pg},
+    AlgorithmEntry{"r2d2", read_r2d2, AgentTraining::kOneNetwork},
+    AlgorithmEntry{"sac", read_sac},
+    AlgorithmEntry{"td3", read_td3},
+    AlgorithmEntry{"ddpg", read_ddpg},
+    AlgorithmEntry{"dqn", read_dqn},
+    AlgorithmEntry{"pqn", read_pqn},
+    AlgorithmEntry{"mappo", read_ppo, AgentTraining::kCentralCritic},
 };
 
 }  // namespace
+
+AgentTraining agent_training(const ConfigReader& config) {
+  const Value* name = config.peek("algorithm.name");
+  const auto* entry =
+      std::ranges::find(kAlgorithms, name != nullptr ? lowercase(name->text) : "", &AlgorithmEntry::name);
+  // A wrong name is the only complaint to make.
+  return entry != kAlgorithms.end() ? entry->agents : AgentTraining::kIndependent;
+}
 
 std::shared_ptr<const AlgorithmConfig> read_algorithm(ConfigReader& config, const AlgorithmContext& context) {
   std::vector<std::string> names;

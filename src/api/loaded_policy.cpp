@@ -11,12 +11,11 @@ LoadedPolicy::Parts::Parts(const MemoryScope& memory, const PolicyDescription& d
       actions(memory.device<float>("actions", {rows, description.spaces.action_width()})),
       states(memory.device<float>("states", {rows, description.graph.state_width()})) {}
 
-LoadedPolicy::LoadedPolicy(const Path& model, const PolicyDescription& description, Index rows)
-    : device_(make_cpu_device()) {
-  memory_ = RankMemory::make(*device_, [&](const MemoryScope& memory) { parts_.emplace(memory, description, rows); });
+LoadedPolicy::LoadedPolicy(const StoredPolicy& stored, Index rows) : device_(make_cpu_device()) {
+  memory_ =
+      RankMemory::make(*device_, [&](const MemoryScope& memory) { parts_.emplace(memory, stored.description, rows); });
   Parts& parts = parts_.value();
-  parts.files.read_model(model, memory_->state(), *device_);
-  parts.policy.sync_to_device(*device_);
+  stored.load(parts.policy, *device_, parts.files);
 }
 
 void LoadedPolicy::act(std::span<const std::byte> records, std::span<float> actions) {

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "checkpoint/state_files.hpp"
+#include "checkpoint/stored_policy.hpp"
 #include "device/rank_memory.hpp"
 #include "nn/policy.hpp"
 
@@ -11,8 +11,7 @@ namespace lockstep {
 // A saved policy that acts on the CPU for a few rows, outside any job.
 class LoadedPolicy {
  public:
-  // `description` is the model's, or that fitted to an environment.
-  LoadedPolicy(const Path& model, const PolicyDescription& description, Index rows);
+  LoadedPolicy(const StoredPolicy& stored, Index rows);
 
   const Spaces& spaces() const { return parts_.value().policy.description().spaces; }
   // The most likely actions for a record of each row, within their bounds.

@@ -33,7 +33,7 @@ class TrainedPolicy::Body {
       : description_(file.header().description),
         rows_(rows),
         record_bytes_(description_.spaces.record_bytes()),
-        policy_(file.path(), description_, rows),
+        policy_(StoredPolicy(file), rows),
         records_(rows * record_bytes_),
         actions_(rows * description_.spaces.action_width()) {
     const Spaces& spaces = description_.spaces;
@@ -130,9 +130,14 @@ class TrainedPolicy::Body {
 };
 
 TrainedPolicy::TrainedPolicy(const std::filesystem::path& checkpoint, std::int64_t rows)
+    : TrainedPolicy(checkpoint, "", rows) {}
+
+TrainedPolicy::TrainedPolicy(const std::filesystem::path& checkpoint, const std::string& group, std::int64_t rows)
     : body_(throwing_failures([&] {
         if (rows < 1) bad_input("a policy needs at least one row, not {}", rows);
-        return std::make_unique<Body>(PolicyFile(checkpoint), rows);
+        const PolicyFile file(checkpoint, group);
+        if (group.empty()) file.require_one_policy("the constructor that takes a group");
+        return std::make_unique<Body>(file, rows);
       })) {}
 
 TrainedPolicy::~TrainedPolicy() = default;

@@ -11,7 +11,13 @@ namespace {
 
 constexpr const char* kSameNetwork = "use its network and env settings, which `lockstep inspect` shows";
 
-PolicyFile open_initial(const Path& checkpoint) try { return PolicyFile(checkpoint); } catch (const Error& error) {
+// Where it has only one policy, every group starts from that.
+PolicyFile open_initial(const Path& checkpoint, const std::string& group) try {
+  PolicyFile first(checkpoint);
+  if (first.groups().empty()) return first;
+  if (group.empty()) first.require_one_policy("lockstep convert --group, into a .h5 file");
+  return PolicyFile(first.path(), group);
+} catch (const Error& error) {
   bad_input("network.init_from: {}", error.what());
 }
 
@@ -37,7 +43,7 @@ std::string list_layers(const std::vector<std::string>& layers) {
 
 InitialPolicy::InitialPolicy(const Path& checkpoint, const PolicyDescription& description,
                              const ParameterLayout& layout, std::span<std::byte> staging)
-    : file_(open_initial(checkpoint)), staging_(staging) {
+    : file_(open_initial(checkpoint, description.group)), staging_(staging) {
   match("", layout, compare_layers(description));
   if (taken_.empty())
     refuse("it has none of this network's layers, " + list_layers(fresh_) + ", with the same shapes", kSameNetwork);
@@ -110,8 +116,9 @@ void InitialPolicy::match_normalizer(const PolicyDescription& description) {
 std::string InitialPolicy::describe() const {
   std::vector<std::string> left;
   for (const StoredArray& array : file_.contents()) {
-    if (array.name.find(kParameterPrefix) != std::string::npos && std::ranges::count(taken_, layer_of(array.name)) == 0)
-      add_once(left, layer_of(array.name));
+    if (!array.name.starts_with(file_.prefix()) || array.name.find(kParameterPrefix) == std::string::npos) continue;
+    const std::string layer = layer_of(array.name.substr(file_.prefix().size()));
+    if (std::ranges::count(taken_, layer) == 0) add_once(left, layer);
   }
   std::string text = fmt::format("Taken from {}: {}.", file_.path().string(), list_layers(taken_));
   if (!fresh_.empty())

@@ -1,5 +1,7 @@
 #include "checkpoint/policy_file.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "checkpoint/checkpoint_list.hpp"
@@ -28,15 +30,39 @@ std::unique_ptr<Hdf5File> open_model(const Path& checkpoint) {
   }
 }
 
-PolicyHeader read_policy_header(const Hdf5File& file) {
+std::vector<StoredArray> list_known_format(const Hdf5File& file) {
   require_known_format(file.path(), file.read_attribute("format_version"));
-  return {file.path(), file.read_attribute("step"), file.read_text("config"), file.read_text("policy")};
+  return file.list();
+}
+
+std::vector<std::string> list_groups(const std::vector<StoredArray>& contents) {
+  std::vector<std::string> groups;
+  for (const StoredArray& array : contents) {
+    const std::string name = Path(array.name).parent_path().filename();
+    if (array.name == group_prefix(name) + "policy") groups.push_back(name);
+  }
+  return groups;
+}
+
+PolicyHeader read_policy_header(const Hdf5File& file, const std::vector<std::string>& groups,
+                                const std::string& group) {
+  const bool is_listed = std::ranges::count(groups, group) > 0;
+  PolicyHeader header{file.path(), file.read_attribute("step"), file.read_text("config"),
+                      file.read_text((is_listed ? group_prefix(group) : "") + "policy")};
+  if (group.empty() || header.description.group == group) return header;
+  const std::string known = groups.empty() ? header.description.group : fmt::format("{}", fmt::join(groups, ", "));
+  bad_input("{} has no group {}; it has {}", file.path().string(), printable(group),
+            known.empty() ? "a policy for one agent" : printable(known));
 }
 
 }  // namespace
 
-PolicyFile::PolicyFile(const Path& checkpoint)
-    : file_(open_model(checkpoint)), header_(read_policy_header(*file_)), contents_(file_->list()) {
+PolicyFile::PolicyFile(const Path& checkpoint, const std::string& group)
+    : file_(open_model(checkpoint)),
+      contents_(list_known_format(*file_)),
+      groups_(list_groups(contents_)),
+      header_(read_policy_header(*file_, groups_, group)),
+      prefix_(groups_.empty() ? "" : group_prefix(header_.description.group)) {
   for (const PolicyArray& array : header_.arrays) {
     const StoredArray* stored = find(array.name);
     if (stored == nullptr && !array.is_optional()) {
@@ -50,13 +76,19 @@ PolicyFile::PolicyFile(const Path& checkpoint)
   }
 }
 
+void PolicyFile::require_one_policy(std::string_view how) const {
+  if (groups_.empty()) return;
+  bad_input("{} has a policy for each of the groups {}; choose one with {}", path().string(),
+            printable(fmt::format("{}", fmt::join(groups_, ", "))), how);
+}
+
 const StoredArray* PolicyFile::find(std::string_view name) const {
-  const auto found = std::ranges::find(contents_, name, &StoredArray::name);
+  const auto found = std::ranges::find(contents_, prefix_ + std::string(name), &StoredArray::name);
   return found == contents_.end() ? nullptr : &*found;
 }
 
 void PolicyFile::read(const PolicyArray& array, std::span<std::byte> buffer, std::span<std::byte> into) const {
-  file_->read_array(array.name, array.type, array.shape, {0, array.shape.front()}, buffer,
+  file_->read_array(prefix_ + array.name, array.type, array.shape, {0, array.shape.front()}, buffer,
                     [&](Bytes offset, std::span<const std::byte> bytes) { std::ranges::copy(bytes, &into[offset]); });
   require_usable(path(), array, into);
 }

@@ -154,6 +154,7 @@ void StateFiles::write_model(const Path& folder, const ModelHeader& header, cons
   if (header.evaluation_is_due) file.write_attribute("evaluation_is_due", 1);
   file.write_text("config", header.config);
   file.write_text("policy", header.policy);
+  for (const auto& [group, policy] : header.group_policies) file.write_text(group_prefix(group) + "policy", policy);
   write_entries(file, StateScope::kReplicated, state, device, staging_);
   file.finish();
 }

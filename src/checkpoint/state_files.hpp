@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 
 #include "checkpoint/format.hpp"
@@ -32,6 +33,8 @@ struct ModelHeader {
   GpuPaths gpu_paths = {};
   std::optional<std::uint64_t> digest_seed = {};  // the first release has none
   bool evaluation_is_due = false;                 // that of this step was abandoned for a stop
+  // By name, if there are several groups of agents. `policy` is then the first's. They are written, and not read back.
+  std::map<std::string, std::string> group_policies = {};
 };
 
 ModelHeader read_model_header(const Path& model);

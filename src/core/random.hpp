@@ -20,6 +20,9 @@ enum class Purpose : std::uint32_t {
   kNewTransitions = 9,
   kTargetActions = 10,
   kActorSamples = 11,
+  kOpponents = 12,
+  kLearningTeams = 13,
+  kRandomPlay = 14,
 };
 
 struct Words {

@@ -127,7 +127,7 @@ void Spaces::check() const {
 }
 
 std::string Spaces::describe() const {
-  std::string text = "observes";
+  std::string text = agents.empty() ? "observes" : fmt::format("has {}, observes", counted(agent_count(), "agent"));
   for (const ObservationEntry& entry : observations) {
     text += fmt::format(" {} {}{},", entry.name, dtype_name(entry.type), format_shape(entry.shape));
   }

@@ -73,6 +73,16 @@ struct ActionSpec {
 // Environments write the largest float, or its usual rounding, for no bound. That becomes infinite.
 float open_if_largest(float bound);
 
+// One agent's part of the spaces of a whole slot, in which its entries and heads are named "<agent>.<name>".
+struct AgentSpec {
+  std::string name;
+  Range entries;
+  Range heads;
+  Index player = 0;  // whose record and row of actions hold them
+
+  bool operator==(const AgentSpec&) const = default;
+};
+
 // What one player of an environment sees and does.
 //
 // An observation travels as one record of bytes, so that a batch moves with one copy and pixels stay bytes: the
@@ -82,6 +92,12 @@ struct Spaces {
   std::vector<ObservationEntry> observations;
   std::vector<ActionSpec> actions;
   Index players = 1;
+  // Where agents differ or come and go, a slot has one record and one row of actions for them all. Entries that are no
+  // agent's make up the global state.
+  std::vector<AgentSpec> agents = {};
+
+  Index agent_count() const { return agents.empty() ? players : std::ssize(agents); }
+  bool is_multi_agent() const { return players > 1 || !agents.empty(); }
 
   Index find_entry(std::string_view name) const;  // -1 for none
   Bytes entry_offset(Index entry) const;

@@ -32,6 +32,10 @@ struct StateEntry {
   Bytes bytes() const { return element_count(shape) * size_of(type); }
 };
 
+// Of the arrays of one group of agents, in a run that has several.
+inline constexpr std::string_view kGroupsFolder = "groups/";
+inline std::string group_prefix(const std::string& group) { return std::string(kGroupsFolder) + group + "/"; }
+
 using StateList = std::vector<StateEntry>;
 
 }  // namespace lockstep

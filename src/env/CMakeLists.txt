@@ -1,4 +1,5 @@
 lockstep_sources(envs conformance.cpp environment.cpp goal_layout.cpp registry.cpp trial_batch.cpp)
+lockstep_sources(agents agent_groups.cpp agent_records.cpp agent_settings.cpp simultaneous_agents.cpp)
 add_subdirectory(builtin)
 add_subdirectory(plugin)
 add_subdirectory(python)

@@ -14,6 +14,7 @@
 #include "core/thread_pool.hpp"
 #include "env/device_environment.hpp"
 #include "env/episode_codec.hpp"
+#include "kernels/ending.hpp"
 #include "memory/memory_layout.hpp"
 
 namespace lockstep {
@@ -23,18 +24,26 @@ namespace lockstep {
 inline constexpr std::string_view kAchievedGoal = "achieved_goal";
 inline constexpr std::string_view kDesiredGoal = "desired_goal";
 
+// What an agent is to do at a slot's next step.
+enum class AgentStatus : std::uint8_t { kActing, kWaiting, kAbsent };
+
 // What a batch of slots and its actors exchange. Per-player arrays have `players` rows for each slot.
 struct StepBuffers {
   std::span<float> actions;                 // per player; within their bounds
   std::span<float> greedy_actions;          // per player; what each would have done, had it not explored
   std::span<std::byte> observations;        // a record per player; after an ending, the next episode's first
   std::span<std::byte> final_observations;  // a record per player, masks too; written where an episode ended
-  std::span<float> rewards;                 // per player
+  std::span<float> rewards;                 // per agent
   std::span<std::uint8_t> terminated;       // per slot
   std::span<std::uint8_t> truncated;        // per slot
   // These two are per slot, are read only where an episode ended, and stay 0 for an environment that never writes them.
   std::span<std::uint8_t> game_goes_on;  // only a life was lost: learning sees an ending, and the score runs on
   std::span<std::uint8_t> succeeded;
+  // These two are per agent, are empty unless the spaces are multi-agent, and stay 0 until they are written.
+  std::span<AgentStatus> agent_statuses;  // after an ending, those of the next episode
+  // Of the last step, unless it shares_rewards(). One who leaves while the episode goes on has its last observation
+  // among the `observations`.
+  std::span<Ending> agent_endings;
 
   static StepBuffers declare(const MemoryScope& memory, const Spaces& spaces, Index slots);
 };
@@ -127,6 +136,8 @@ class EnvSpec {
   virtual bool resumes_episodes() const { return true; }
   // Whether it says of each episode if it succeeded.
   virtual bool reports_success() const { return false; }
+  // Whether all agents stay to the end and get the same rewards.
+  virtual bool shares_rewards() const { return spaces().agents.empty(); }
   // Those of env.metrics.
   virtual std::vector<std::string> info_keys() const { return {}; }
   // Whether it observes a kAchievedGoal and a kDesiredGoal of one size, and its environments can reward_goals().

@@ -37,6 +37,7 @@ std::shared_ptr<const EnvSpec> read_env_spec(ConfigReader& config, const EnvRead
   if (PythonSettings::are_wanted(config)) {
     PythonSettings settings = PythonSettings::read(config, reading.stall_timeout_seconds);
     settings.renders = reading.frames;
+    settings.gives_state = reading.global_state;
     return reading.examine && !config.has_problems() ? make_python_spec(settings, reading.context) : nullptr;
   }
   PythonSettings::refuse(config);

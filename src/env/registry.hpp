@@ -20,6 +20,7 @@ struct EnvReadOptions {
   double stall_timeout_seconds = 0;
   bool examine = true;  // whether a process may be started to learn the environment's spaces
   bool frames = false;  // whether it is to render, which costs some environments time even when they are not asked to
+  bool global_state = false;  // likewise, whether one with several agents is to give that
 };
 
 // Reads the env section except env.count. Null if `config` has noted a problem that leaves the environment unknown, or

@@ -74,7 +74,8 @@ void TrialBatch::choose_actions(Index slot, Random& random, std::span<float> act
       }
       const std::byte* mask = buffers_.observations.data() + row * spaces_.record_bytes() + spaces_.mask_offset(number);
       Index option = random.below(head.size);
-      while (head.masked && mask[option] == std::byte{0}) option = (option + 1) % head.size;
+      for (Index tried = 0; head.masked && mask[option] == std::byte{0} && tried < head.size; ++tried)
+        option = (option + 1) % head.size;
       *action++ = static_cast<float>(option);
     }
   }
@@ -82,7 +83,7 @@ void TrialBatch::choose_actions(Index slot, Random& random, std::span<float> act
 
 // Observations are left alone: an environment may keep there what has not changed.
 void TrialBatch::fill_with_garbage(Index slot) {
-  std::ranges::fill(buffers_.rewards.subspan(slot * spaces_.players, spaces_.players), NAN);
+  std::ranges::fill(of_agents(buffers_.rewards, slot), NAN);
   std::ranges::fill(records(buffers_.final_observations, slot), std::byte{kBlot});
   for (Index row = slot * spaces_.players; row < (slot + 1) * spaces_.players; ++row)
     std::ranges::fill(final_masks(row), kMaskBlot);
@@ -114,15 +115,36 @@ void TrialBatch::inspect_record(std::span<const std::byte> record, const char* w
   }
 }
 
+bool TrialBatch::is_needed(Index slot, Index head) const {
+  const auto owner =
+      std::ranges::find_if(spaces_.agents, [&](const AgentSpec& agent) { return head < agent.heads.end(); });
+  return owner == spaces_.agents.end() ||
+         of_agents(buffers_.agent_statuses, slot)[owner - spaces_.agents.begin()] == AgentStatus::kActing;
+}
+
+void TrialBatch::inspect_agents(Index slot, bool stepped) const {
+  const auto require = [&](bool holds, const char* problem) {
+    if (!holds) fail("at step {} of slot {}, {}", steps_, slots_.first + slot, problem);
+  };
+  for (const float reward : of_agents(buffers_.rewards, slot))
+    require(!stepped || std::isfinite(reward), "the reward is not finite, or was not written");
+  const std::span<const AgentStatus> statuses = of_agents(buffers_.agent_statuses, slot);
+  if (statuses.empty()) return;
+  require(std::ranges::max(statuses) <= AgentStatus::kAbsent, "an agent's status is none of those that there are");
+  require(std::ranges::max(of_agents(buffers_.agent_endings, slot)) <= Ending::kTruncated,
+          "an agent's ending is none of those that there are");
+  require(std::ranges::min(statuses) == AgentStatus::kActing, "no agent is to act");
+}
+
 void TrialBatch::inspect(Index slot, bool stepped) {
   const auto refuse = [&](const std::string& problem) {
     fail("at step {} of slot {}, {}", steps_, slots_.first + slot, problem);
   };
   if (stepped && std::max(buffers_.terminated[slot], buffers_.truncated[slot]) > 1)
     refuse("terminated or truncated was not set to 0 or 1");
+  inspect_agents(slot, stepped);
   endings_ += stepped && ended(slot) ? 1 : 0;
   for (Index row = slot * spaces_.players; row < (slot + 1) * spaces_.players; ++row) {
-    if (stepped && !std::isfinite(buffers_.rewards[row])) refuse("the reward is not finite, or was not written");
     const std::span<const std::byte> record = buffers_.observations.subspan(row * spaces_.record_bytes());
     inspect_record(record, "observation", slot);
     if (stepped && ended(slot))
@@ -132,7 +154,7 @@ void TrialBatch::inspect(Index slot, bool stepped) {
       refuse("the mask of the final observation was not written");
     for (Index number = 0; number < std::ssize(spaces_.actions); ++number) {
       const ActionSpec& head = spaces_.actions[number];
-      if (head.masked &&
+      if (head.masked && is_needed(slot, number) &&
           std::ranges::count(record.subspan(spaces_.mask_offset(number), head.size), std::byte{0}) == head.size) {
         refuse(fmt::format("no option of head {} is legal", head.name));
       }
@@ -147,8 +169,10 @@ std::string TrialBatch::outputs(Index slot) const {
     bytes.append(reinterpret_cast<const char*>(values.data()), values.size_bytes());
   };
   append(records(buffers_.observations, slot));
+  append(of_agents(buffers_.agent_statuses, slot));
   if (steps_ == 0) return bytes;
-  append(buffers_.rewards.subspan(slot * spaces_.players, spaces_.players));
+  append(of_agents(buffers_.agent_endings, slot));
+  append(of_agents(buffers_.rewards, slot));
   append(buffers_.terminated.subspan(slot, 1));
   append(buffers_.truncated.subspan(slot, 1));
   if (ended(slot)) append(records(buffers_.final_observations, slot));

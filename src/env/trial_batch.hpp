@@ -38,6 +38,14 @@ class TrialBatch {
   void inspect_record(std::span<const std::byte> record, const char* what, Index slot) const;
   std::span<std::byte> records(std::span<std::byte> all, Index slot) const;
   std::span<std::byte> final_masks(Index row) const;
+  template <class T>
+  std::span<T> of_agents(std::span<T> all, Index slot) const {
+    const Index each = std::ssize(all) / slots_.count;
+    return all.subspan(slot * each, each);
+  }
+  // Whether the head is that of an agent who is to act.
+  bool is_needed(Index slot, Index head) const;
+  void inspect_agents(Index slot, bool stepped) const;
 
   Spaces spaces_;
   Range slots_;

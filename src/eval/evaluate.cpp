@@ -16,57 +16,55 @@ namespace {
 
 constexpr Index kDefaultEpisodes = 20;
 
-// A policy with the arrays of its checkpoint.
-struct EvalPolicy {
-  Path model;
+struct EvalCheckpoint {
   Index step = 0;
   std::string config;
-  PolicyDescription description;
+  std::vector<StoredPolicy> policies;
 };
 
 Index evaluation_rows(const Settings& settings, Index ranks) {
-  return Evaluator::batch_slots(settings.eval, ranks) * settings.env_spec->spaces().players;
+  return Evaluator::batch_slots(settings.eval, ranks) * settings.eval_env_spec->spaces().agent_count();
 }
 
 struct EvalComponents {
-  EvalComponents(const MemoryScope& memory, const std::vector<EvalPolicy>& policies, const Settings& settings,
+  EvalComponents(const MemoryScope& memory, const std::vector<StoredPolicy>& stored, const Settings& settings,
                  Index ranks, LstmSpaces spaces)
-      : limits{.rows = evaluation_rows(settings, ranks), .lstm = spaces},
-        policy(memory, policies.front().description, limits),
-        evaluator(memory, *settings.eval_env_spec, policy, settings.eval, ranks, settings.resources),
+      : policies(memory, stored, {.rows = evaluation_rows(settings, ranks), .lstm = spaces}),
+        evaluator(memory, settings, policies.all(), ranks),
         files(memory) {
     settings.eval_env_spec->declare_common(memory);
-    if (policies.size() > 1)
-      evaluator.add_partner(memory, partner.emplace(memory.within("partner"), policies.back().description, limits));
   }
 
-  WorkspaceLimits limits;
-  Policy policy;
-  std::optional<Policy> partner;
+  LoadedPolicies policies;
   Evaluator evaluator;
   StateFiles files;
 };
 
-EvalPolicy find_policy(const Group& world, const Path& checkpoint) {
-  EvalPolicy saved;
+EvalCheckpoint find_checkpoint(const Group& world, const Path& checkpoint) {
+  Path model;
   world.run_or_fail_all([&] {
-    if (world.is_first()) saved.model = PolicyFile(checkpoint).path();
+    if (world.is_first()) model = PolicyFile(checkpoint).path();
   });
-  saved.model = world.broadcast(saved.model.string());
+  model = world.broadcast(model.string());
+  EvalCheckpoint saved;
   world.run_or_fail_all([&] {
-    const PolicyFile file(saved.model);
-    saved = {saved.model, file.header().step, file.header().config, file.header().description};
+    const PolicyFile file(model);
+    saved = {file.header().step, file.header().config, list_policies(model)};
   });
   return saved;
 }
 
 // A policy does not see labels, so it can play with or without them.
-void fit_to_spaces(EvalPolicy& saved, const Spaces& spaces) {
+void fit_to_spaces(StoredPolicy& saved, const Spaces& spaces) {
+  PolicyDescription& description = saved.description;
+  if (spaces.is_multi_agent()) {
+    agents_played_by(description, spaces, saved.model.string());
+    return;
+  }
   const auto seen = [](Spaces all) {
     std::erase_if(all.observations, [](const ObservationEntry& entry) { return entry.label_classes > 0; });
     return all;
   };
-  PolicyDescription& description = saved.description;
   if (seen(description.spaces) != seen(spaces)) {
     bad_input("{}: the policy {}, but the environment {}", saved.model.string(), description.spaces.describe(),
               spaces.describe());
@@ -77,29 +75,19 @@ void fit_to_spaces(EvalPolicy& saved, const Spaces& spaces) {
   if (!description.has_bounded_actions()) description.spaces.actions = spaces.actions;
 }
 
-// Under the names that it has in a checkpoint.
-StateList state_of(const StateList& state, bool partner) {
-  constexpr std::string_view kPrefix = "partner/";
-  StateList part;
-  for (StateEntry entry : state) {
-    if (entry.name.starts_with(kPrefix) != partner) continue;
-    entry.name.erase(0, partner ? kPrefix.size() : 0);
-    part.push_back(std::move(entry));
-  }
-  return part;
-}
-
 bool names_environment(const EvalRequest& request) {
   const Document overrides = Document{}.with(request.overrides);
   return std::ranges::count(overrides.settings, "env.id", &Setting::key) > 0;
 }
 
-Document evaluation_config(const EvalPolicy& saved, const EvalRequest& request, bool keeps_options) {
-  Document document = stored_config(saved.config, saved.description, saved.model);
+Document evaluation_config(const EvalCheckpoint& saved, const EvalRequest& request, bool keeps_options) {
+  Document document = stored_config(saved.config, saved.policies.front().description, saved.policies.front().model);
   // These described the machine that trained it.
   std::erase_if(document.settings, [](const Setting& setting) {
     return is_in_any(setting.key, {"env.device", "device", "memory", "actors"});
   });
+  if (!request.partner.empty())
+    std::erase_if(document.settings, [](const Setting& setting) { return setting.key == "eval.opponent"; });
   // Labels may be turned off.
   std::erase_if(document.settings, [](const Setting& setting) { return setting.key == "algorithm.label_weight"; });
   if (!keeps_options) {
@@ -119,7 +107,7 @@ Document evaluation_config(const EvalPolicy& saved, const EvalRequest& request, 
 
 void refuse_training_overrides(const Document& document) {
   for (const Setting& setting : document.settings) {
-    const bool applies = is_in_any(setting.key, {"seed", "env", "eval", "device", "memory", "actors"});
+    const bool applies = is_in_any(setting.key, {"seed", "env", "eval", "device", "memory", "actors", "agents.teams"});
     if (!setting.from_override || (applies && setting.key != "env.count")) continue;
     bad_input(
         "{}: {}: does not apply to eval, which takes seed, the env section except env.count, and the eval, device, "
@@ -129,7 +117,7 @@ void refuse_training_overrides(const Document& document) {
 }
 
 // An environment that the command names may be the run's own, moved or renamed, or one that has other options.
-Settings read_evaluation_settings(const Group& world, const EvalPolicy& saved, const EvalRequest& request,
+Settings read_evaluation_settings(const Group& world, const EvalCheckpoint& saved, const EvalRequest& request,
                                   Console& console) {
   const auto read = [&](bool keeps_options) {
     Document document;
@@ -147,25 +135,25 @@ Settings read_evaluation_settings(const Group& world, const EvalPolicy& saved, c
   }
 }
 
-Plan plan_evaluation(const Machine& machine, const std::vector<EvalPolicy>& policies, const Settings& settings,
+Plan plan_evaluation(const Machine& machine, const std::vector<StoredPolicy>& policies, const Settings& settings,
                      const GpuPaths& paths, LstmSpaces spaces = {}) {
   MemoryNeeds needs;
   const EvalComponents components(MemoryScope(needs.layout), policies, settings, machine.ranks(), spaces);
   if (machine.uses_gpus()) {
     add_gpu_needs(needs, paths);
   } else {
-    add_cpu_needs(needs, components.policy.network());
-    if (components.partner) add_cpu_needs(needs, components.partner->network());
+    for (const Policy* policy : components.evaluator.players().policies()) add_cpu_needs(needs, policy->network());
   }
   return make_plan(machine, settings.memory, [&](Index) -> const MemoryNeeds& { return needs; });
 }
 
 // Returns what cuDNN's LSTMs need.
-LstmSpaces open_hardware(const Group& world, Hardware& hardware, const std::vector<EvalPolicy>& policies,
+LstmSpaces open_hardware(const Group& world, Hardware& hardware, const std::vector<StoredPolicy>& policies,
                          const Settings& settings) {
   const Index rows = evaluation_rows(settings, world.size());
   NetworkShapes shapes{.limits = {rows}, .acting_rows = rows, .learns = false};
-  for (const EvalPolicy& saved : policies) shapes.graphs.push_back(saved.description.graph);
+  for (const StoredPolicy& saved : policies) shapes.graphs.push_back(saved.description.graph);
+  for (const StoredPolicy& saved : settings.eval.opponents.policies) shapes.graphs.push_back(saved.description.graph);
   GpuPaths paths =
       paths_to_try(complete(settings.device.gpu_paths, {.tf32 = false}), shapes.graphs, hardware.machine());
   paths.graphs.reset();
@@ -189,18 +177,21 @@ LstmSpaces open_hardware(const Group& world, Hardware& hardware, const std::vect
 }  // namespace
 
 EvalResult evaluate(const Group& world, const EvalRequest& request) {
-  std::vector<EvalPolicy> policies = {find_policy(world, request.checkpoint)};
-  if (!request.partner.empty()) policies.push_back(find_policy(world, request.partner));
+  EvalCheckpoint checkpoint = find_checkpoint(world, request.checkpoint);
+  std::vector<StoredPolicy>& policies = checkpoint.policies;
+  const EvalCheckpoint partner = request.partner.empty() ? EvalCheckpoint() : find_checkpoint(world, request.partner);
   Console console(world);
-  Settings settings = read_evaluation_settings(world, policies.front(), request, console);
+  Settings settings = read_evaluation_settings(world, checkpoint, request, console);
+  if (!request.partner.empty()) settings.eval.opponents = {Opponents::Seating::kEverySecond, partner.policies};
   settings.eval.episodes =
       request.episodes.value_or(settings.eval.episodes > 0 ? settings.eval.episodes : kDefaultEpisodes);
   world.run_or_fail_all([&] {
     refuse_training_overrides(settings.document);
-    if (policies.size() > 1 && settings.env_spec->spaces().players == 1)
+    const Spaces& spaces = settings.eval_env_spec->spaces();
+    if (!request.partner.empty() && spaces.agent_count() == 1)
       bad_input("--partner needs an environment with several players, and this has one");
-    if (policies.size() > 1 && !request.video.empty()) bad_input("--video shows one policy; leave out --partner");
-    for (EvalPolicy& saved : policies) fit_to_spaces(saved, settings.env_spec->spaces());
+    for (StoredPolicy& saved : policies) fit_to_spaces(saved, spaces);
+    for (StoredPolicy& saved : settings.eval.opponents.policies) fit_to_spaces(saved, spaces);
   });
 
   Hardware hardware(world, settings, console);
@@ -208,8 +199,7 @@ EvalResult evaluate(const Group& world, const EvalRequest& request) {
   const LstmSpaces spaces = open_hardware(world, hardware, policies, settings);
   // First, so that an environment that cannot render is refused at once.
   world.run_or_fail_all([&] {
-    if (world.is_first() && !request.video.empty())
-      write_video(settings, policies.front().model, policies.front().description, request.video);
+    if (world.is_first() && !request.video.empty()) write_video(settings, policies, request.video);
   });
   std::unique_ptr<RankMemory> memory;
   ThreadPool threads(std::min(
@@ -222,15 +212,11 @@ EvalResult evaluate(const Group& world, const EvalRequest& request) {
   });
   if (PathChoice* choice = hardware.path_choice()) choice->choose_copies(components->files.staging());
   world.run_or_fail_all([&] {
-    components->files.read_model(policies.front().model, state_of(memory->state(), false), hardware.device());
-    components->policy.sync_to_device(hardware.device());
-    if (components->partner) {
-      components->files.read_model(policies.back().model, state_of(memory->state(), true), hardware.device());
-      components->partner->sync_to_device(hardware.device());
-    }
+    components->policies.load(hardware.device(), components->files);
+    components->evaluator.players().load_opponents(hardware.device(), components->files);
     components->evaluator.environment().open(threads);
   });
-  return {policies.front().step,
+  return {checkpoint.step,
           components->evaluator.run(hardware.device(), world, settings.seed, [] { return false; }).value()};
 }
 

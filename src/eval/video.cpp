@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "checkpoint/state_files.hpp"
 #include "core/text.hpp"
 #include "device/cpu/cpu_device.hpp"
 #include "device/rank_memory.hpp"
+#include "eval/players.hpp"
 #include "export/gif.hpp"
 #include "export/new_file.hpp"
 
@@ -57,46 +57,45 @@ std::optional<SeenImage> image_for_frames(const EnvSpec& env_spec, const PolicyD
   bad_input("--video: {} cannot render, and observes no image", printable(id));
 }
 
-// A policy in one slot.
-struct Player {
-  Player(const MemoryScope& memory, const PolicyDescription& description, const EnvSpec& env_spec,
-         const EnvResources& resources)
-      : policy(memory, description, {env_spec.spaces().players, 0}),
-        envs(memory.unsaved(), env_spec, {0, 1}, resources),
-        collector({memory.unsaved(), policy, envs}),
+struct OneSlot {
+  OneSlot(const MemoryScope& memory, const std::vector<StoredPolicy>& stored, const EnvSpec& env_spec,
+          const Settings& settings)
+      : policies(memory, stored, {env_spec.spaces().agent_count(), 0}),
+        envs(memory.unsaved(), env_spec, {0, 1}, settings.resources),
+        players(memory.unsaved(), envs, policies.all(), settings),
         files(memory) {}
 
-  Policy policy;
+  LoadedPolicies policies;
   VectorEnv envs;
-  Collector collector;
+  Players players;
   StateFiles files;
 };
 
 }  // namespace
 
-void write_video(const Settings& settings, const Path& model, const PolicyDescription& description, const Path& out) {
+void write_video(const Settings& settings, const std::vector<StoredPolicy>& policies, const Path& out) {
   if (lowercase(out.extension().string()) != ".gif") bad_input("--video {}: the name must end in .gif", out.string());
   NewFile file(out, true);
   const std::shared_ptr<const EnvSpec> env_spec = settings.env_spec_with_frames();
   const std::optional<SeenImage> seen =
-      image_for_frames(*env_spec, description, settings.resolved.find("env.id").value_or(""));
+      image_for_frames(*env_spec, policies.front().description, settings.resolved.find("env.id").value_or(""));
   const Shape shape = seen ? seen->shape() : env_spec->frame_shape();
   const std::unique_ptr<Device> device = make_cpu_device();
   ThreadPool threads(1);
   std::unique_ptr<RankMemory> memory;
-  std::unique_ptr<Player> player;
+  std::unique_ptr<OneSlot> slot;
   memory = RankMemory::make(*device, [&](const MemoryScope& scope) {
-    player = std::make_unique<Player>(scope, description, *env_spec, settings.resources);
+    slot = std::make_unique<OneSlot>(scope, policies, *env_spec, settings);
   });
-  player->files.read_model(model, memory->state(), *device);
-  player->policy.sync_to_device(*device);
-  VectorEnv& envs = player->envs;
+  slot->policies.load(*device, slot->files);
+  slot->players.load_opponents(*device, slot->files);
+  VectorEnv& envs = slot->envs;
   envs.environment().open(threads);
   envs.reset({settings.seed, Purpose::kEvaluationEpisodes, 0});
+  slot->players.take_sides();
 
   GifWriter gif(file.draft(), shape);
   std::vector<std::uint8_t> frame(element_count(shape));
-  StepObserver nobody;
   for (Index step = 1; step <= std::min(settings.eval.max_steps, kMaxFrames) && !envs.ended(0); ++step) {
     if (seen) {
       seen->draw(envs.buffers().observations, frame);
@@ -104,7 +103,7 @@ void write_video(const Settings& settings, const Path& model, const PolicyDescri
       envs.environment().render(0, frame);
     }
     gif.add(frame);
-    player->collector.collect(*device, settings.eval.mode(), step, nobody);
+    slot->players.step(*device, settings.eval.mode(), step);
   }
   gif.finish();
   file.publish();

@@ -4,6 +4,7 @@
 
 #include "checkpoint/policy_file.hpp"
 #include "core/error.hpp"
+#include "core/text.hpp"
 #include "export/formats.hpp"
 #include "export/new_file.hpp"
 #include "export/npz.hpp"
@@ -14,14 +15,19 @@
 namespace lockstep {
 namespace {
 
-SavedPolicy load_policy(const Path& source, const Path& like, const Path& out) {
+SavedPolicy load_policy(const Path& source, const Path& like, const Path& out, const std::string& group) {
   if (const std::optional<TensorFile> tensors = open_tensor_file(source)) {
-    if (like.empty()) return read_state_dict(*tensors, nullptr);
-    const SavedPolicy pattern = load_policy(like, {}, out);
+    if (like.empty()) {
+      SavedPolicy policy = read_state_dict(*tensors, nullptr);
+      if (group.empty() || group == policy.header.description.group) return policy;
+      bad_input("{} holds one policy, which is not that of a group {}", source.string(), printable(group));
+    }
+    const SavedPolicy pattern = load_policy(like, {}, out, group);
     return read_state_dict(*tensors, &pattern);
   }
   if (!like.empty()) bad_input("--like is for safetensors and npz files, and {} is neither", source.string());
-  const PolicyFile file(source);
+  const PolicyFile file(source, group);
+  if (group.empty()) file.require_one_policy("--group");
   // A model.h5 would lose its optimiser, and its run could not be resumed.
   if (std::error_code absent; std::filesystem::equivalent(file.path(), out, absent))
     bad_input("{} is the checkpoint that is being read; choose another name", out.string());
@@ -49,7 +55,7 @@ void write_policy(const Path& path, Format format, const SavedPolicy& policy) {
 Conversion convert(const ConvertRequest& request) {
   const Format format = format_to_write(request.out);
   const NewFile out(request.out, request.force);
-  const SavedPolicy policy = load_policy(request.source, request.like, request.out);
+  const SavedPolicy policy = load_policy(request.source, request.like, request.out, request.group);
   write_policy(out.draft(), format, policy);
   Conversion done{policy.header.step, static_cast<Bytes>(std::filesystem::file_size(out.draft())), policy.borrowed};
   out.publish();

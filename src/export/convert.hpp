@@ -12,6 +12,7 @@ struct ConvertRequest {
   Path out;
   Path like = {};  // empty for none
   bool force = false;
+  std::string group = {};  // of agents; needed only if the checkpoint has several
 };
 
 struct Conversion {

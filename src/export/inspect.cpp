@@ -10,11 +10,16 @@
 namespace lockstep {
 namespace {
 
+void list_only_group(Inspection& found) {
+  if (!found.header.description.agents.empty()) found.groups = {found.header.description};
+}
+
 Inspection inspect_tensors(const TensorFile& file) {
   Inspection found{read_state_dict(file, nullptr).header, {}, {file.path}};
   for (const auto& [name, tensor] : file.tensors)
     found.tensors.push_back({name, tensor.encoding.name(), tensor.shape, file.checksummed});
   (file.checksummed ? found.verified : found.unchecked) = std::ssize(found.tensors);
+  list_only_group(found);
   return found;
 }
 
@@ -56,6 +61,9 @@ Inspection inspect(const Path& checkpoint) {
   const PolicyFile model(checkpoint);
   Inspection found{model.header(), model.contents()};
   std::erase_if(found.tensors, [](const StoredArray& array) { return array.type == StoredArray::kText; });
+  for (const std::string& group : model.groups())
+    found.groups.push_back(PolicyFile(model.path(), group).header().description);
+  if (found.groups.empty()) list_only_group(found);
   verify_arrays(model.hdf5(), found);
   if (is_folder && model.hdf5().has_attribute("shards"))
     verify_shards(model.path().parent_path(), model.hdf5().read_attribute("shards"), found);

@@ -10,8 +10,9 @@ struct Inspection {
   std::vector<StoredArray> tensors;  // of the first file
   std::vector<Path> files;           // all that were read
   Index missing_shards = 0;
-  Index verified = 0;   // arrays that matched their checksums
-  Index unchecked = 0;  // arrays that have none
+  Index verified = 0;                          // arrays that matched their checksums
+  Index unchecked = 0;                         // arrays that have none
+  std::vector<PolicyDescription> groups = {};  // empty for a policy of one agent
 };
 
 // Reads everything that a checkpoint, or a safetensors or npz file, holds. Throws if any of it is damaged.

@@ -32,6 +32,7 @@ struct SumObservations {
   DeviceSpan<double> sums;  // [chunks, 3, input_width], from the first of these columns: sums, squares and origin
   LoadObservations load;
   bool has_mean = false;
+  DeviceSpan<const Ending> endings = {};  // if there may be padding
 
   Extent extent() const { return {divide_up(load.records.count, kChunk), load.width}; }
   LOCKSTEP_HOST_DEVICE void operator()(Index chunk, Index column) const {
@@ -44,7 +45,7 @@ struct SumObservations {
       double sum = 0;
       double squares = 0;
       for (Index row = chunk * kChunk; row < (chunk + 1) * kChunk && row < load.records.count; ++row) {
-        const double offset = value(row) - origin;
+        const double offset = is_padding(endings, row) ? 0 : value(row) - origin;
         sum += offset;
         squares += offset * offset;
       }
@@ -70,7 +71,7 @@ struct SumDiscountedReturns {
     double discounted = returns[slot];
     double sum = 0;
     double squares = 0;
-    for (Index at = slot; at < rewards.size(); at += returns.size()) {
+    for (Index at = slot; at < rewards.size() && endings[at] != Ending::kPadding; at += returns.size()) {
       discounted = discounted * gamma + rewards[at];
       sum += discounted - origin;
       squares += (discounted - origin) * (discounted - origin);
@@ -87,13 +88,12 @@ struct TotalAdvantages {
   DeviceSpan<double> totals;
   DeviceSpan<const double> sums;
   Index partials = 0;
-  Index rows = 0;
 
   Extent extent() const { return {totals.size() / 3, 3}; }
   LOCKSTEP_HOST_DEVICE void operator()(Index minibatch, Index column) const {
     double total = 0;
-    for (Index i = 0; i < partials && column < 2; ++i) total += sums[2 * (minibatch * partials + i) + column];
-    totals[3 * minibatch + column] = column < 2 ? total : static_cast<double>(rows);
+    for (Index i = 0; i < partials; ++i) total += sums[3 * (minibatch * partials + i) + column];
+    totals[3 * minibatch + column] = total;
   }
 };
 

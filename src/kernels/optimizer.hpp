@@ -34,6 +34,7 @@ struct UpdateControl {
   float deviation_scale = 0;
   float initial_share = 0;
   float parameter_scale = 1;
+  bool is_empty = false;  // no rank had a sample, as when a group's agents were absent
 
   // Read by the host afterwards.
   Index attempted = 0;
@@ -42,6 +43,7 @@ struct UpdateControl {
   double gradient_norm_sum = 0;
   double stat_mean_sums[kLossStatsWidth] = {};  // NOLINT(modernize-avoid-c-arrays): std::array is host-only
 
+  LOCKSTEP_HOST_DEVICE bool skips_step() const { return halt != Halt::kNone || is_empty; }
   // Over the updates so far.
   double mean(Index stat) const { return stat_mean_sums[stat] / static_cast<double>(measured); }
   double mean_gradient_norm() const { return gradient_norm_sum / static_cast<double>(measured); }
@@ -96,6 +98,8 @@ struct UpdateDecision {
     if (state.halt != Halt::kNone) return;
 
     const double samples = loss_stats[kSampleCountStat];
+    state.is_empty = samples == 0;
+    if (state.is_empty) return;
     const double norm = sqrt(squared_norm) / samples;
     if (!(norm < 1e30)) {
       state.halt = Halt::kNotFinite;
@@ -194,7 +198,7 @@ struct AdamStep {
   MomentSettings moments;
 
   Extent extent() const { return {1, parameters.size()}; }
-  LOCKSTEP_HOST_DEVICE bool skipped() const { return control[0].halt != Halt::kNone; }
+  LOCKSTEP_HOST_DEVICE bool skipped() const { return control[0].skips_step(); }
   LOCKSTEP_HOST_DEVICE void operator()(Index /*row*/, Index i) const {
     apply(parameters[i], gradient[i], first_moment[i], second_moment[i]);
   }
@@ -223,7 +227,7 @@ struct RmsPropStep {
   MomentSettings moments;
 
   Extent extent() const { return {1, parameters.size()}; }
-  LOCKSTEP_HOST_DEVICE bool skipped() const { return control[0].halt != Halt::kNone; }
+  LOCKSTEP_HOST_DEVICE bool skipped() const { return control[0].skips_step(); }
   LOCKSTEP_HOST_DEVICE void operator()(Index /*row*/, Index i) const {
     apply(parameters[i], gradient[i], second_moment[i]);
   }

@@ -26,7 +26,7 @@ using PolicyKernels =
     KernelList<FillNormal, LstmStep, LstmStepBackward, ResettingLstmStep, ResettingLstmStepBackward,      //
                LoadObservations, LoadImages, LoadPlanes, InBlocks<MlpForward>, InBlocks<MlpPpoGradient>,  //
                ChooseActions, AddActionNoise, ChooseSquashedActions, ChooseEpsilonGreedy, BestQValues,    //
-               StoreStep<std::byte>, StoreStep<float>, Scatter,                                           //
+               StoreStep<std::byte>, StoreStep<float>, Scatter, MoveRows,                                 //
                SumRowChunks, SumObservations, SumDiscountedReturns,                                       //
                EstimateAdvantages, SumAdvantages, TotalAdvantages, StandardizeAdvantages,                 //
                ShuffleSteps, ChooseSamples, ChooseSlices, PpoLoss, PqnLoss>;

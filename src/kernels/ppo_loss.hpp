@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/distribution.hpp"
+#include "kernels/ending.hpp"
 #include "kernels/optimizer.hpp"
 
 namespace lockstep {
@@ -41,6 +42,7 @@ struct PpoLoss {
   // Above 1 if the outputs that acted follow each old log-probability. The KL divergence is then exact.
   Index head_width = 1;
   DeviceSpan<const float> old_log_std = {};
+  DeviceSpan<const Ending> endings = {};  // if there may be padding
 
   Extent extent() const { return {distribution.records.count, 1}; }
 
@@ -62,10 +64,22 @@ struct PpoLoss {
   LOCKSTEP_HOST_DEVICE void of_row(Index row) const {
     const DeviceSpan<float> loss_stats = row_stats.subspan(row * kLossStatsWidth, kLossStatsWidth);
     for (Index i = 0; i < kLossStatsWidth; ++i) loss_stats[i] = 0;
-    loss_stats[kSampleCountStat] = 1;
     const Index sample = distribution.records.index(row);
+    if (is_padding(endings, sample)) {
+      clear_gradients(row);
+      return;
+    }
+    loss_stats[kSampleCountStat] = 1;
     policy_term(row, sample, loss_stats);
     value_term(row, sample, loss_stats);
+  }
+
+  LOCKSTEP_HOST_DEVICE void clear_gradients(Index row) const {
+    const Index outputs = distribution.output_width;
+    const Index deviations = distribution.log_std.size();
+    for (Index i = 0; i < outputs; ++i) output_gradient[row * outputs + i] = 0;
+    for (Index i = 0; i < deviations; ++i) log_std_gradient[row * deviations + i] = 0;
+    value_gradient[row] = 0;
   }
 
   LOCKSTEP_HOST_DEVICE void policy_term(Index row, Index sample, DeviceSpan<float> loss_stats) const {

@@ -2,15 +2,15 @@
 
 #include <array>
 #include <cstdint>
+#include <cstring>
 
 #include "core/random.hpp"
 #include "kernels/activation.hpp"
+#include "kernels/ending.hpp"
 #include "kernels/optimizer.hpp"
 
 // Rollout arrays are [steps, slots], so sample number = step * slots + slot.
 namespace lockstep {
-
-enum class Ending : std::uint8_t { kNone, kTerminated, kTruncated };
 
 // Copies some slots' part of one step into a rollout array.
 template <class T>
@@ -43,6 +43,32 @@ struct Scatter {
   }
 };
 
+// Copies each row to the place that it has in a larger array, or from there. A place of -1 leaves the row alone.
+struct MoveRows {
+  static constexpr Bytes kPiece = 16;
+
+  DeviceSpan<std::byte> rows;
+  DeviceSpan<std::byte> all;
+  DeviceSpan<const Index> places;
+  Bytes width = 0;
+  bool gathers = false;
+
+  Extent extent() const { return {places.size(), divide_up(width, kPiece)}; }
+  LOCKSTEP_HOST_DEVICE void operator()(Index row, Index piece) const {
+    if (places[row] < 0) return;
+    const Bytes first = piece * kPiece;
+    std::byte* own = &rows[row * width + first];
+    std::byte* other = &all[places[row] * width + first];
+    std::byte* target = gathers ? own : other;
+    const std::byte* source = gathers ? other : own;
+    if (first + kPiece <= width) {
+      memcpy(target, source, kPiece);
+      return;
+    }
+    for (Bytes i = 0; i < width - first; ++i) target[i] = source[i];
+  }
+};
+
 // Generalised advantage estimation, backwards through each slot's steps.
 struct EstimateAdvantages {
   DeviceSpan<float> advantages;
@@ -65,6 +91,10 @@ struct EstimateAdvantages {
     float advantage = 0;
     std::array<double, kSums> own = {};
     for (Index at = advantages.size() - slots + slot; at >= 0; at -= slots) {
+      if (endings[at] == Ending::kPadding) {
+        advantages[at] = 0;
+        continue;
+      }
       float next_value = values[at + slots];
       if (endings[at] != Ending::kNone) {
         advantage = 0;
@@ -118,24 +148,31 @@ struct Minibatches {
   }
 };
 
-// Partial sums and sums of squares of each minibatch's advantages: sums[minibatch, partial, 2].
+// Partial sums, sums of squares and counts of each minibatch's advantages: sums[minibatch, partial, 3].
 struct SumAdvantages {
   DeviceSpan<double> sums;
   DeviceSpan<const float> advantages;
   Minibatches minibatches;
   Index partials = 0;
+  DeviceSpan<const Ending> endings = {};  // if there may be padding
 
-  Extent extent() const { return {sums.size() / (2 * partials), partials}; }
+  Extent extent() const { return {sums.size() / (3 * partials), partials}; }
   LOCKSTEP_HOST_DEVICE void operator()(Index minibatch, Index partial) const {
     double sum = 0;
     double squares = 0;
+    Index count = 0;
     for (Index row = partial; row < minibatches.rows; row += partials) {
-      const double advantage = advantages[minibatches.sample(minibatch, row)];
+      const Index sample = minibatches.sample(minibatch, row);
+      if (is_padding(endings, sample)) continue;
+      const double advantage = advantages[sample];
       sum += advantage;
       squares += advantage * advantage;
+      ++count;
     }
-    sums[2 * (minibatch * partials + partial)] = sum;
-    sums[2 * (minibatch * partials + partial) + 1] = squares;
+    const Index at = 3 * (minibatch * partials + partial);
+    sums[at] = sum;
+    sums[at + 1] = squares;
+    sums[at + 2] = static_cast<double>(count);
   }
 };
 

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <span>
+#include <string>
 
 #include "core/types.hpp"
 
@@ -12,6 +13,12 @@ inline constexpr std::array kPhaseFields = {"collect_s", "learn_s", "evaluate_s"
 
 // Of the fields that env.metrics names.
 inline constexpr const char* kInfoPrefix = "info/";
+
+// Of one group of agents.
+inline constexpr const char* kGroupPrefix = "group/";
+inline std::string group_metric(const std::string& group, const char* name) {
+  return kGroupPrefix + group + "/" + name;
+}
 
 struct Metric {
   const char* name = "";

@@ -178,7 +178,11 @@ std::vector<std::string> read_left_out(ConfigReader& config, const std::string& 
 }
 
 void read_readers(ConfigReader& config, const Observed* observed, bool has_critic, NetworkInputs& inputs) {
-  const std::vector<std::string> not_for_policy = read_left_out(config, "network.policy_inputs", observed, inputs);
+  std::vector<std::string> not_for_policy = read_left_out(config, "network.policy_inputs", observed, inputs);
+  for (const std::string& name : observed != nullptr ? observed->critic_entries : std::vector<std::string>()) {
+    if (std::ranges::count(not_for_policy, name) + std::ranges::count(inputs.unseen, name) == 0)
+      not_for_policy.push_back(name);
+  }
   if (has_critic) {
     inputs.policy_only = read_left_out(config, "network.value_inputs", observed, inputs);
   } else {
@@ -204,6 +208,19 @@ NetworkInputs read_inputs(ConfigReader& config, const Observed* observed, bool h
       observed != nullptr ? InputReader(config, *observed, pixel_max).read(choices) : NetworkInputs();
   read_readers(config, observed, has_critic, inputs);
   return inputs;
+}
+
+NetworkInputs inputs_within(const NetworkInputs& all, const std::string& prefix) {
+  NetworkInputs own;
+  for (const auto list : {&NetworkInputs::unseen, &NetworkInputs::privileged, &NetworkInputs::policy_only}) {
+    for (const std::string& name : all.*list) {
+      if (name.starts_with(prefix)) (own.*list).push_back(name.substr(prefix.size()));
+    }
+  }
+  for (const auto& [name, image] : all.images) {
+    if (name.starts_with(prefix)) own.images[name.substr(prefix.size())] = image;
+  }
+  return own;
 }
 
 std::string inputs_yaml(const PolicyDescription& description) {

@@ -111,10 +111,11 @@ LoadObservations ObservationLoader::vector_load(Device& device, const Records& r
   return {.records = {input, vector_width_ * Bytes{sizeof(float)}, records.count}, .width = vector_width_};
 }
 
-void ObservationLoader::queue_sums(Device& device, const Records& records, DeviceSpan<double> sums) const {
+void ObservationLoader::queue_sums(Device& device, const Records& records, DeviceSpan<const Ending> endings,
+                                   DeviceSpan<double> sums) const {
   for (const VectorRun& run : runs_)
-    device.launch(
-        SumObservations{sums.from(run.columns.first), load_of(run, records, {}), moments_.value().has_samples()});
+    device.launch(SumObservations{sums.from(run.columns.first), load_of(run, records, {}),
+                                  moments_.value().has_samples(), endings});
 }
 
 }  // namespace lockstep

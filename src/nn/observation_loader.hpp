@@ -30,7 +30,8 @@ class ObservationLoader {
   LoadObservations vector_load(Device& device, const Records& records, const Network& network) const;
   bool has_one_vector_load() const { return runs_.size() == 1; }
   // Queues SumObservations of every vector entry.
-  void queue_sums(Device& device, const Records& records, DeviceSpan<double> sums) const;
+  void queue_sums(Device& device, const Records& records, DeviceSpan<const Ending> endings,
+                  DeviceSpan<double> sums) const;
 
  private:
   // Vector entries of one type that follow each other in a record.

@@ -66,6 +66,10 @@ struct PolicyDescription {
   LogStdBounds log_std_bounds;  // of a squashed Gaussian
   // Whether a distribution's head outputs also hold its logits and means. Only learning needs that, so it is not saved.
   bool keeps_distribution = false;
+  // In a job with several agents: the name of its group, and those of the agents that it plays, in the order of their
+  // ids.
+  std::string group;
+  std::vector<std::string> agents;
 
   // With no layers but the inputs. Labels are always unseen.
   static PolicyDescription with_inputs(const Spaces& spaces, const NetworkInputs& inputs = {});

@@ -183,6 +183,7 @@ std::string PolicyDescription::to_json() const {
     if (!head.structure.empty()) json["actions"].back()["structure"] = head.structure;
   }
   json["players"] = spaces.players;
+  if (!agents.empty()) json.update({{"group", group}, {"agents", agents}});
   json["unseen"] = unseen;
   if (!privileged.empty()) json["privileged"] = privileged;
   json["images"] = OrderedJson::object();
@@ -210,6 +211,8 @@ PolicyDescription PolicyDescription::from_json(const std::string& text) try {
   PolicyDescription description = with_inputs(
       spaces, {json.at("unseen"), read_images(json, spaces), json.value("privileged", std::vector<std::string>())});
   description.normalize_observations = json.at("normalize_observations");
+  description.group = json.value("group", "");
+  description.agents = json.value("agents", std::vector<std::string>());
   description.observation_clip = json.at("observation_clip");
   description.min_variance = json.at("least_variance");
   description.head_kind = read_head_kind(json);

@@ -25,6 +25,17 @@ void RunningMoments::move_origin(std::span<const double> origin) {
   }
 }
 
+void RunningMoments::store(std::span<double> state) const {
+  state.front() = count_[0];
+  std::ranges::copy(variance_, std::ranges::copy(mean_, state.begin() + 1).out);
+}
+
+void RunningMoments::load(std::span<const double> state) {
+  count_[0] = state.front();
+  std::ranges::copy(state.subspan(1, width()), mean_.begin());
+  std::ranges::copy(state.last(width()), variance_.begin());
+}
+
 void RunningMoments::update() {
   const double total = count_[0] + pending_.back();
   if (total == 0) return;

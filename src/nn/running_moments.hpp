@@ -38,6 +38,10 @@ class RunningMoments {
   }
   void count_samples(Index samples) { pending_.back() += static_cast<double>(samples); }
 
+  // The count, the means and the variances: 1 + 2 * width numbers.
+  void store(std::span<double> state) const;
+  void load(std::span<const double> state);
+
   std::span<double> pending() const { return pending_; }
   void update();
 

@@ -20,8 +20,12 @@ Index minibatch_rows(const Settings& settings, const Machine& machine) {
   return settings.algorithm->minibatch_rows(divide_up(settings.slots, machine.ranks()));
 }
 
+// Of several groups, the one with the widest layer.
 Graph graph_of(const Settings& settings) {
-  return settings.algorithm->describe_policy(settings.env_spec->spaces()).graph;
+  const auto widest = [](const PolicyDescription& policy) {
+    return std::ranges::max(policy.graph.layers(), {}, &LayerSpec::size).size();
+  };
+  return std::ranges::max(settings.describe_policies(), {}, widest).graph;
 }
 
 // Keeps sample counts exact in floats, and arrays within the 32-bit sizes of cuBLAS and cuDNN.

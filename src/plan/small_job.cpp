@@ -18,13 +18,13 @@ std::string advise_on_small_job(const Settings& settings, const Plan& plan) {
   const double update_seconds = is_fused && is_ppo ? kFusedKernelSeconds + 4 * kCallSeconds : 23 * kCallSeconds;
 
   const AlgorithmConfig& algorithm = *settings.algorithm;
-  const Graph graph = algorithm.describe_policy(settings.env_spec->spaces()).graph;
+  const Graph graph = settings.describe_policies().front().graph;
   double multiply_adds = 0;
   for (Index layer = 0; layer < graph.size(); ++layer) multiply_adds += static_cast<double>(graph.multiply_adds(layer));
   const auto steps = static_cast<double>(settings.actors.on_cpu ? 0 : algorithm.steps_per_iteration(1));
   const auto updates = static_cast<double>(algorithm.updates_per_iteration());
   const auto acting_rows =
-      static_cast<double>(divide_up(settings.slots, plan.machine.ranks()) * settings.env_spec->spaces().players);
+      static_cast<double>(divide_up(settings.slots, plan.machine.ranks()) * settings.agents.largest_group());
   // A backward pass costs two forward ones.
   const double passes = steps * acting_rows + 3 * updates * static_cast<double>(plan.minibatch_rows);
   if (passes * multiply_adds / kCoreMultiplyAddsPerSecond > steps * acting_seconds + updates * update_seconds)

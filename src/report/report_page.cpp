@@ -58,7 +58,10 @@ class Page {
                    "most.",
                    plot("Training return", {{"episode_return"}}) + plot("Evaluation return", {{"eval_return"}}) +
                        plot("Episode length", {{"episode_length"}}) +
-                       plot("Evaluation success rate", {{"eval_success_rate"}}, true)) +
+                       plot("Evaluation success rate", {{"eval_success_rate"}}, true) +
+                       plot("Wins against the opponent", {{"eval_win_rate"}}, true) +
+                       plot("Losses against the opponent", {{"eval_loss_rate"}}, true)) +
+           section("Groups", "The mean return of each group's agents.", plots_of(kGroupPrefix, "_return")) +
            section("Losses", "Means over an iteration's updates.",
                    plot("Policy loss", {{"policy_loss"}}) + plot("Value loss", {{"value_loss"}}) +
                        plot("Label loss", {{"label_loss"}}) + plot("Entropy", {{"entropy"}}) +
@@ -67,7 +70,7 @@ class Page {
                        plot("Explained variance", {{"explained_variance"}}) +
                        plot("Action deviation", {{"action_std"}}, true) + plot("Temperature", {{"temperature"}}, true) +
                        plot("Epsilon", {{"epsilon"}}, true) + plot("Learning rate", {{"learning_rate"}}, true)) +
-           section("Environment", "Means of the info keys that env.metrics names.", info_plots()) +
+           section("Environment", "Means of the info keys that env.metrics names.", plots_of(kInfoPrefix, "")) +
            section("Speed and memory",
                    "Memory is that of the rank that has most. The plan is dashed, and the budget dotted.",
                    plot("Steps a second", {{"steps_per_s"}}, true) +
@@ -99,11 +102,11 @@ class Page {
     return html;
   }
 
-  std::string info_plots() const {
+  std::string plots_of(const char* prefix, const char* suffix) const {
     std::set<std::string> fields;
     for (const Experiment& experiment : groups_) {
       for (const auto& [field, points] : experiment.runs.front()->fields) {
-        if (field.starts_with(kInfoPrefix)) fields.insert(field);
+        if (field.starts_with(prefix) && field.ends_with(suffix)) fields.insert(field);
       }
     }
     std::string charts;

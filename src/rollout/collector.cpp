@@ -4,26 +4,6 @@
 
 namespace lockstep {
 
-namespace {
-
-bool value_shares_trunk(const PolicyDescription& description) {
-  if (description.value_layer < 0) return true;  // the values are its best Q values
-  return std::ranges::count_if(description.graph.layers(), [&](const LayerSpec& layer) {
-           return layer.inputs == description.graph[description.value_layer].inputs;
-         }) > 1;
-}
-
-// cuDNN's LSTMs are left out of CUDA graphs.
-bool can_capture(const Actor& actor) {
-  const Index rows = actor.envs.group(0).count * actor.envs.spaces().players;
-  const bool uses_cudnn_lstms =
-      actor.policy.description().graph.state_width() > 0 && actor.policy.network().limits().paths.cudnn_lstms == true;
-  return actor.may_use_graphs && !uses_cudnn_lstms &&
-         (actor.envs.is_on_device() || rows <= CapturedGraph::kMaxChunks * actor.policy.network().max_rows());
-}
-
-}  // namespace
-
 Collector::Collector(const MemoryScope& memory, const Actor& actor, const TrajectorySpec& spec)
     : spec_(spec),
       policy_(actor.policy),
@@ -34,9 +14,8 @@ Collector::Collector(const MemoryScope& memory, const Actor& actor, const Trajec
       action_width_(envs_.spaces().action_width()),
       states_(actor.memory, policy_.description().graph, envs_),
       is_host_copy_(actor.is_host_copy),
-      computes_values_(spec.keeps_steps && spec.needs_values &&
-                       (states_.width() > 0 || (!is_host_copy_ && value_shares_trunk(policy_.description())))),
-      captures_(can_capture(actor)) {
+      computes_values_(actor.computes_values(spec)),
+      captures_(actor.can_capture(players_)) {
   const MemoryScope own = actor.memory.within("actors");
   const Index head_width = policy_.head().output_width();
   if (spec.keeps_steps) declare_trajectory(memory.within("rollout"), actor.memory.within("rollout"));
@@ -64,7 +43,9 @@ Collector::Collector(const MemoryScope& memory, const Actor& actor, const Trajec
 void Collector::declare_trajectory(const MemoryScope& learning, const MemoryScope& acting) {
   const bool on_host = envs_.on_device() == nullptr;
   const Shape steps = {spec_.steps, rows_};
-  trajectory_ = {learning, policy_, spec_, rows_};
+  const Range rows{envs_.slots().first * players_, rows_};
+  trajectory_ = {learning, policy_, spec_, rows};
+  trajectory_.has_values = computes_values_;
   if (on_host) {
     trajectory_.rewards = {learning, "rewards", steps};
     trajectory_.endings = {learning, "endings", steps};
@@ -72,7 +53,7 @@ void Collector::declare_trajectory(const MemoryScope& learning, const MemoryScop
     trajectory_.rewards.device = learning.device<float>("rewards", steps);
     trajectory_.endings.device = learning.device<Ending>("endings", steps);
   }
-  acted_ = is_host_copy_ ? Trajectory(acting, policy_, spec_, rows_) : trajectory_;
+  acted_ = is_host_copy_ ? Trajectory(acting, policy_, spec_, rows) : trajectory_;
   if (!spec_.needs_values) return;
   // The host can value its list when it is full, and the device needs room for all that a rollout can have.
   const Index capacity = on_host ? envs_.group(0).count * players_
@@ -97,8 +78,7 @@ Collector::StepArrays Collector::arrays_for_acting(Index step, Range slots) cons
 
 void Collector::queue_policy(Device& device, const StepArrays& arrays, Range slots, ActMode mode, RandomKey key) const {
   const EpisodeKeys& episodes = envs_.keys();
-  // No seed of a config has the top bit, so evaluation does not repeat the draws of training.
-  key.seed = episodes.purpose == Purpose::kEvaluationEpisodes ? episodes.seed | std::uint64_t{1} << 63 : episodes.seed;
+  key.seed = acting_seed(episodes);
   key.first_row = (episodes.first_slot + slots.first) * players_;
   Exploration exploration{key, spec_.noise};
   if (mode == ActMode::kExplore) {
@@ -156,9 +136,8 @@ void Collector::capture(Device& device, GraphCapturer& capturer, const EpisodeKe
     device_rollout_->capture(device, capturer, keys);
     return;
   }
-  // Bytes that are ordinary numbers in every type.
   const std::span<std::byte> observations = envs_.buffers().observations;
-  for (std::size_t i = 0; i < observations.size(); ++i) observations[i] = static_cast<std::byte>(0x3B + i % 5);
+  make_up_records(observations);
   for (Index group = 0; group < envs_.groups(); ++group) capture_step(device, capturer, group);
   device.synchronize();
   std::ranges::fill(observations, std::byte{0});
@@ -190,19 +169,10 @@ void Collector::collect(Device& device, ActMode mode, Index first_step, StepObse
     queue_last_values(device);
     return;
   }
-  const Index groups = envs_.groups();
-  const Index turns = spec_.steps * groups;
-  const auto start = [&](Index turn) {
-    if (turn < turns) start_step(device, turn % groups, mode, turn / groups, first_step, observer);
-  };
-  start(0);
-  for (Index turn = 0; turn < turns; ++turn) {
-    device.synchronize();
-    // With two groups, the device acts for one while the other's environments step.
-    if (groups > 1) start(turn + 1);
-    finish_step(device, turn % groups, turn / groups, first_step, observer);
-    if (groups == 1) start(turn + 1);
-  }
+  act_and_step(
+      device, envs_, spec_.steps,
+      [&](Index group, Index step) { start_step(device, group, mode, step, first_step, observer); },
+      [&](Index group, Index step) { finish_step(device, group, step, first_step, observer); });
   if (spec_.keeps_steps) keep_last_observations(device);
 }
 
@@ -235,7 +205,7 @@ void Collector::finish_step(Device& device, Index group, Index step, Index first
   if (spec_.keeps_steps) {
     envs_.step(slots, [this, step](Range part) { keep_outcome(part, step); });
     if (spec_.keeps_final_observations) keep_final_observations(device, slots, step);
-    if (truncations_) truncations_->add(device, envs_, slots, states_, step * rows_);
+    if (truncations_) keep_truncations(device, slots, step);
   } else {
     envs_.step(slots);
   }
@@ -260,6 +230,21 @@ void Collector::keep_final_observations(Device& device, Range slots, Index step)
                   envs_.of_slots(envs_.buffers().final_observations, slots));
     return;
   }
+}
+
+void Collector::keep_truncations(Device& device, Range slots, Index step) {
+  Index needed = 0;
+  for (Index slot = slots.first; slot < slots.end(); ++slot)
+    needed += envs_.ending(slot) == Ending::kTruncated ? players_ : 0;
+  if (needed == 0) return;
+  Truncations& truncations = truncations_.value();
+  truncations.make_room(device, needed);
+  for (Index row = slots.first * players_; row < slots.end() * players_; ++row) {
+    if (envs_.ending(row / players_) != Ending::kTruncated) continue;
+    std::ranges::copy(envs_.buffers().final_observations.subspan(row * record_bytes_, record_bytes_),
+                      truncations.add(step * rows_ + row, row).begin());
+  }
+  truncations.copy_states(device, states_.rows());
 }
 
 void Collector::keep_last_observations(Device& device) {
@@ -288,19 +273,7 @@ void Collector::finish_trajectory(Device& learning, StepObserver& observer) {
 void Collector::upload_trajectory(Device& learning) const {
   trajectory_.rewards.upload(learning);
   trajectory_.endings.upload(learning);
-  if (!is_host_copy_) return;
-  learning.upload(trajectory_.observations, host_view(acted_.observations));
-  learning.upload(trajectory_.final_observations, host_view(acted_.final_observations));
-  for (const auto array : {&Trajectory::actions, &Trajectory::head_outputs, &Trajectory::values,
-                           &Trajectory::final_values, &Trajectory::recurrent_states})
-    learning.upload(trajectory_.*array, host_view(acted_.*array));
-}
-
-void Collector::act(Device& device, ActMode mode, Index step) {
-  const Range all{0, envs_.slots().count};
-  states_.reset_at_episode_starts(device, all);
-  queue_policy(device, arrays_for_acting(0, all), all, mode, {.step = step});
-  device.synchronize();
+  if (is_host_copy_) trajectory_.upload_from(learning, acted_);
 }
 
 }  // namespace lockstep

@@ -2,22 +2,11 @@
 
 #include <array>
 
-#include "device/captured_graph.hpp"
+#include "rollout/actor.hpp"
 #include "rollout/device_rollout.hpp"
 #include "rollout/recurrent_states.hpp"
-#include "rollout/trajectory.hpp"
 
 namespace lockstep {
-
-// A policy, the environments that it acts in, and where it runs.
-struct Actor {
-  MemoryScope memory;
-  Policy& policy;
-  VectorEnv& envs;
-  // Under actors.device: cpu on a GPU, the policy is a copy of the learner's and its memory is on the host.
-  bool is_host_copy = false;
-  bool may_use_graphs = false;
-};
 
 // Follows a rollout. `slots` are a group of the rank's, and `step` counts the steps that each has taken before.
 // Slots on the device call only before_rollout() and queue_after_rollout().
@@ -46,8 +35,6 @@ class Collector {
   const Policy& policy() const { return policy_; }
   // Empty unless the spec keeps steps. It stays at one address, so CUDA graphs may read it.
   const Trajectory& trajectory() const { return trajectory_; }
-  // Whether collecting fills the trajectory's values. If not, they cost less in one large batch afterwards.
-  bool computes_values() const { return computes_values_; }
   // Of each row at its last step, on the host. The actions are in the policy's units.
   std::span<const float> actions() const { return host_actions_; }
   std::span<const float> head_outputs() const { return host_head_outputs_; }
@@ -64,8 +51,6 @@ class Collector {
   void collect(Device& device, ActMode mode, Index first_step, StepObserver& observer);
   // After collect(), completes the trajectory on the learner's device, and waits for it.
   void finish_trajectory(Device& learning, StepObserver& observer);
-  // Fills actions() for every slot without stepping, for a second policy that plays in another collector's slots.
-  void act(Device& device, ActMode mode, Index step);
 
  private:
   struct StepArrays {
@@ -88,6 +73,7 @@ class Collector {
   void capture_step(Device& device, GraphCapturer& capturer, Index group);
   void keep_outcome(Range slots, Index step) const;
   void keep_final_observations(Device& device, Range slots, Index step);
+  void keep_truncations(Device& device, Range slots, Index step);
   void keep_last_observations(Device& device);
   void queue_last_values(Device& device) const;
   void upload_trajectory(Device& learning) const;

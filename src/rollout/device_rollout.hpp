@@ -1,6 +1,7 @@
 #pragma once
 
 #include "device/captured_graph.hpp"
+#include "rollout/recurrent_states.hpp"
 #include "rollout/trajectory.hpp"
 #include "rollout/truncations.hpp"
 

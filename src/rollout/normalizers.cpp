@@ -34,14 +34,16 @@ void update_observation_normalizer(Policy& policy, Device& device, const Group& 
   policy.loader().sync_to_device(device);
 }
 
-ObservationSums::ObservationSums(const MemoryScope& memory, ObservationLoader& loader, const Records& records)
+ObservationSums::ObservationSums(const MemoryScope& memory, ObservationLoader& loader, const Trajectory& trajectory,
+                                 Bytes record_bytes)
     : loader_(loader),
-      records_(records),
-      sums_(memory, "normalizers/observations/sums", divide_up(records.count, SumObservations::kChunk),
+      trajectory_(trajectory),
+      records_{trajectory.observations, record_bytes, trajectory.endings.device.size()},
+      sums_(memory, "normalizers/observations/sums", divide_up(records_.count, SumObservations::kChunk),
             3 * loader.moments()->width()) {}
 
 void ObservationSums::queue(Device& device) const {
-  loader_.queue_sums(device, records_, sums_.matrix());
+  loader_.queue_sums(device, records_, trajectory_.padded_endings(), sums_.matrix());
   sums_.queue(device);
 }
 
@@ -52,7 +54,7 @@ void ObservationSums::add_to_moments() const {
     moments.start_at(column, totals[2 * moments.width() + column]);
     moments.add_sums(column, totals[column], totals[moments.width() + column]);
   }
-  moments.count_samples(records_.count);
+  moments.count_samples(trajectory_.samples);
 }
 
 }  // namespace lockstep

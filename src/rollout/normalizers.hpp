@@ -1,8 +1,8 @@
 #pragma once
 
 #include "distributed/group.hpp"
-#include "nn/policy.hpp"
 #include "rollout/column_totals.hpp"
+#include "rollout/trajectory.hpp"
 
 namespace lockstep {
 
@@ -15,7 +15,9 @@ void update_observation_normalizer(Policy& policy, Device& device, const Group& 
 // Counts a trajectory's observations towards the normaliser where they are, on the device.
 class ObservationSums {
  public:
-  ObservationSums(const MemoryScope& memory, ObservationLoader& loader, const Records& records);
+  // `trajectory` outlives it.
+  ObservationSums(const MemoryScope& memory, ObservationLoader& loader, const Trajectory& trajectory,
+                  Bytes record_bytes);
 
   void queue(Device& device) const;
   // After queue() and a wait, in place of ObservationLoader::observe().
@@ -23,6 +25,7 @@ class ObservationSums {
 
  private:
   ObservationLoader& loader_;
+  const Trajectory& trajectory_;
   Records records_;
   ColumnTotals sums_;
 };

@@ -24,36 +24,33 @@ void Truncations::queue_values(Device& device) const {
   device.launch(Scatter{final_values_, steps_.samples, values_});
 }
 
-void Truncations::add(Device& device, const VectorEnv& envs, Range slots, const RecurrentStates& states,
-                      Index first_sample) {
-  const Index players = envs.spaces().players;
-  Index needed = 0;
-  for (Index slot = slots.first; slot < slots.end(); ++slot)
-    needed += envs.ending(slot) == Ending::kTruncated ? players : 0;
-  if (needed == 0) return;
-  if (count_ + needed > values_.size()) {
+void Truncations::make_room(Device& device, Index count) {
+  if (count_ + count > values_.size()) {
     flush(device);
     device.synchronize();
   }
-  const Index first = count_;
-  for (Index slot = slots.first; slot < slots.end(); ++slot) {
-    if (envs.ending(slot) != Ending::kTruncated) continue;
-    std::ranges::copy(envs.of_slot(envs.buffers().final_observations, slot),
-                      &host_observations_[count_ * envs.record_bytes()]);
-    for (Index row = slot * players; row < (slot + 1) * players; ++row, ++count_) {
-      host_samples_[count_] = first_sample + row;
-      if (states.width() > 0) state_rows_.host[count_] = row;
-    }
-  }
-  if (states.width() == 0) return;
-  const DeviceSpan<Index> rows = state_rows_.device.subspan(first, needed);
-  device.upload(rows, state_rows_.host.subspan(first, needed));
-  device.launch(CopyRows{.target = steps_.states.from(first * states.width()),
-                         .target_stride = states.width(),
-                         .source = states.rows(),
-                         .source_stride = states.width(),
-                         .rows = needed,
-                         .width = states.width(),
+  first_added_ = count_;
+}
+
+std::span<std::byte> Truncations::add(Index sample, Index row) {
+  const Bytes record_bytes = std::ssize(host_observations_) / values_.size();
+  host_samples_[count_] = sample;
+  if (!state_rows_.host.empty()) state_rows_.host[count_] = row;
+  return host_observations_.subspan(count_++ * record_bytes, record_bytes);
+}
+
+void Truncations::copy_states(Device& device, DeviceSpan<const float> states) {
+  const Index width = policy_.description().graph.state_width();
+  const Index added = count_ - first_added_;
+  if (width == 0 || added == 0) return;
+  const DeviceSpan<Index> rows = state_rows_.device.subspan(first_added_, added);
+  device.upload(rows, state_rows_.host.subspan(first_added_, added));
+  device.launch(CopyRows{.target = steps_.states.from(first_added_ * width),
+                         .target_stride = width,
+                         .source = states,
+                         .source_stride = width,
+                         .rows = added,
+                         .width = width,
                          .chosen = rows});
 }
 

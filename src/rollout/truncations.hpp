@@ -1,7 +1,7 @@
 #pragma once
 
+#include "kernels/record_step.hpp"
 #include "nn/policy.hpp"
-#include "rollout/recurrent_states.hpp"
 
 namespace lockstep {
 
@@ -16,8 +16,11 @@ class Truncations {
   const TruncatedSteps& steps() const { return steps_; }
   void queue_values(Device& device) const;
 
-  // For slots on the host, after a step whose first sample has this number. It values the list early if it is full.
-  void add(Device& device, const VectorEnv& envs, Range slots, const RecurrentStates& states, Index first_sample);
+  // For slots on the host, after a step. The first values the list early if `count` more would not fit. The second
+  // gives the place for the record of a sample, whose recurrent state the third then takes from that row of `states`.
+  void make_room(Device& device, Index count);
+  std::span<std::byte> add(Index sample, Index row);
+  void copy_states(Device& device, DeviceSpan<const float> states);
   // Values and empties the list. The device must finish before the next add().
   void flush(Device& device);
 
@@ -30,6 +33,7 @@ class Truncations {
   std::span<Index> host_samples_;
   Staged<Index> state_rows_;
   Index count_ = 0;
+  Index first_added_ = 0;
 };
 
 }  // namespace lockstep

@@ -42,6 +42,8 @@ VectorEnv::VectorEnv(const MemoryScope& memory, const EnvSpec& env_spec, Range s
   starting_ = memory.saved_host<std::uint8_t>("actors/starting", StateScope::kSharded, {slots.count});
   last_returns_ = memory.host<double>("actors/last_return", {slots.count});
   last_lengths_ = memory.host<Index>("actors/last_length", {slots.count});
+  if (!env_spec.shares_rewards())
+    agent_returns_.emplace(memory.within("actors"), buffers_, slots.count, spaces_.agent_count());
 }
 
 Environment& VectorEnv::environment() {
@@ -103,6 +105,7 @@ void VectorEnv::set_progress(const TrainingProgress& progress) {
 }
 
 void VectorEnv::check_numbers(Range slots) const {
+  const Index agents = spaces_.agent_count();
   const auto refuse = [&](Index slot, Index what) {
     refuse_step(spaces_, slots_.first + slot, {lengths_[slot] + 1, what});
   };
@@ -116,6 +119,8 @@ void VectorEnv::check_numbers(Range slots) const {
         if (!is_finite(buffers_.observations) || (done(slot) && !is_finite(buffers_.final_observations)))
           refuse(slot, entry.number);
       }
+    }
+    for (Index row = slot * agents; row < (slot + 1) * agents; ++row) {
       if (!std::isfinite(buffers_.rewards[row])) refuse(slot, SlotFault::kReward);
     }
   }
@@ -125,6 +130,7 @@ void VectorEnv::forget_episode(Index slot) {
   returns_[slot] = 0;
   lengths_[slot] = 0;
   starting_[slot] = 1;
+  if (agent_returns_) agent_returns_->forget_episode(slot);
   buffers_.terminated[slot] = buffers_.truncated[slot] = 0;
 }
 
@@ -141,7 +147,11 @@ void VectorEnv::step(Range slots, const std::function<void(Range)>& after) {
 
 void VectorEnv::tally(Range slots) const {
   for (Index slot = slots.first; slot < slots.end(); ++slot) {
-    returns_[slot] += buffers_.rewards[slot * spaces_.players];
+    if (agent_returns_) {
+      returns_[slot] = agent_returns_->add_step(slot, ended(slot)).value_or(0);
+    } else {
+      returns_[slot] += buffers_.rewards[slot * spaces_.players];
+    }
     ++lengths_[slot];
     starting_[slot] = done(slot) ? 1 : 0;
     if (!ended(slot)) continue;

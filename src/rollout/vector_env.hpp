@@ -6,6 +6,7 @@
 
 #include "env/environment.hpp"
 #include "kernels/rollout.hpp"
+#include "rollout/agent_returns.hpp"
 #include "rollout/device_vector_env.hpp"
 
 namespace lockstep {
@@ -68,6 +69,9 @@ class VectorEnv {
     if (buffers_.terminated[slot] != 0) return Ending::kTerminated;
     return buffers_.truncated[slot] != 0 ? Ending::kTruncated : Ending::kNone;
   }
+  Ending agent_ending(Index slot, Index agent) const {
+    return agent_returns_ ? buffers_.agent_endings[slot * spaces_.agent_count() + agent] : ending(slot);
+  }
   // Some slots' part of an array that has as much for each.
   template <class Span>
   Span of_slots(Span all, Range slots) const {
@@ -82,9 +86,13 @@ class VectorEnv {
   std::span<const std::byte> next_observation(Index slot) const {
     return of_slot(done(slot) ? buffers_.final_observations : buffers_.observations, slot);
   }
-  // The raw return (of the first player) and length of the episode under way, or of the one that the last step ended.
+  // The raw return and length of the episode under way, or of the one that the last step ended.
   double episode_return(Index slot) const { return ended(slot) ? last_returns_[slot] : returns_[slot]; }
   Index episode_length(Index slot) const { return ended(slot) ? last_lengths_[slot] : lengths_[slot]; }
+  // Likewise. Empty if the agent has taken no part.
+  std::optional<double> agent_return(Index slot, Index agent) const {
+    return agent_returns_ ? agent_returns_->of(slot, agent, ended(slot)) : episode_return(slot);
+  }
 
   // Of the episodes that ended since the last call.
   EpisodeTotals take_totals();
@@ -106,6 +114,7 @@ class VectorEnv {
   StepBuffers buffers_;
   std::unique_ptr<Environment> environment_;
   std::span<double> returns_;
+  std::optional<AgentReturns> agent_returns_;
   std::span<Index> lengths_;
   std::span<std::uint8_t> starting_;
   std::span<double> last_returns_;

@@ -11,7 +11,7 @@
 namespace lockstep {
 namespace {
 
-struct StoredPolicy {
+struct StoredConfig {
   std::string source;  // empty for none
   std::string config;
   std::string policy;
@@ -23,11 +23,11 @@ struct StoredPolicy {
 };
 
 // A file that cannot be used is passed over here. Whatever goes on to load it says why.
-StoredPolicy first_readable(const std::vector<Path>& checkpoints) {
+StoredConfig first_readable(const std::vector<Path>& checkpoints) {
   for (const Path& checkpoint : checkpoints) {
     try {
       const PolicyFile file(checkpoint);
-      StoredPolicy stored{file.path().string(), file.header().config, file.header().policy};
+      StoredConfig stored{file.path().string(), file.header().config, file.header().policy};
       stored.document();
       return stored;
     } catch (const Error&) {
@@ -61,8 +61,8 @@ Settings read_settings(const TrainRequest& request, const Group& world) {
   });
   text = world.broadcast(text);
   Document document;
-  StoredPolicy resumed;
-  StoredPolicy initial;
+  StoredConfig resumed;
+  StoredConfig initial;
   std::optional<Bytes> in_memory;
   world.run_or_fail_all([&] {
     document = Document::parse(text, request.config.string()).with(request.overrides);

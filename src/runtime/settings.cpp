@@ -5,6 +5,7 @@
 #include "algorithms/registry.hpp"
 #include "env/python/probe.hpp"
 #include "env/registry.hpp"
+#include "env/simultaneous_agents.hpp"
 #include "runtime/stored_settings.hpp"
 
 namespace lockstep {
@@ -60,23 +61,42 @@ Document evaluation_environment(const Document& document, const Value& changes) 
   return merged;
 }
 
+Opponents read_opponents(ConfigReader& config, const Settings& settings) {
+  const std::string key = "eval.opponent";
+  if (settings.env_spec && settings.agents.groups.empty()) {
+    config.inapplicable(key, "needs an environment with several agents; remove it");
+    return {};
+  }
+  const std::string name = config.text(key, "auto");
+  if (name == "none" || (name == "auto" && settings.agents.self_play.pool == 0) || !settings.env_spec) return {};
+  if (settings.agents.teams.size() < 2)
+    config.complain(key, "needs two teams or more, and there is one; see agents.teams");
+  Opponents opponents{Opponents::Seating::kOtherTeams};
+  try {
+    if (name != "auto" && name != "random") opponents.policies = list_policies(name);
+  } catch (const Error& error) {
+    config.complain(key, fmt::format("expected none, random or a checkpoint: {}", error.what()));
+  }
+  return opponents;
+}
+
 void read_evaluation(ConfigReader& config, const EnvReadOptions& reading, Settings& settings) {
   settings.eval = {config.integer("eval.every_steps", 50'000, {0}), config.integer("eval.episodes", 20, {0, kMaxSlots}),
                    config.integer("eval.max_steps", 100'000, {1}), config.flag("eval.deterministic", true)};
   if (!settings.eval.deterministic && settings.algorithm && !settings.algorithm->is_stochastic())
     config.complain("eval.deterministic",
                     "can be false only for a policy that is a distribution, as those of ppo, a2c and sac are");
+  settings.eval.opponents = read_opponents(config, settings);
   const Value changes = config.mapping("eval.env");
   settings.eval_environment = evaluation_environment(settings.document, changes);
-  settings.eval_env_spec = settings.env_spec;
   if (changes.items.empty() || !settings.env_spec || config.has_problems()) return;
+  const Spaces trained = settings.eval_env_spec->spaces();
   ConfigReader own(settings.eval_environment);
   settings.eval_env_spec = read_env_spec(own, reading);
   own.finish();
-  if (settings.eval_env_spec->spaces() == settings.env_spec->spaces()) return;
-  config.complain("eval.env",
-                  fmt::format("must keep the spaces and bounds; the environment {}, and with this it {}",
-                              settings.env_spec->spaces().describe(), settings.eval_env_spec->spaces().describe()));
+  if (settings.eval_env_spec->spaces() == trained) return;
+  config.complain("eval.env", fmt::format("must keep the spaces and bounds; the environment {}, and with this it {}",
+                                          trained.describe(), settings.eval_env_spec->spaces().describe()));
 }
 
 Settings read_keys(const Document& written, const EnvContext& context, bool examine_env) {
@@ -86,19 +106,28 @@ Settings read_keys(const Document& written, const EnvContext& context, bool exam
   settings.env_context = context;
   // Examining the environment needs the timeout, which comes last in the resolved config.
   ConfigReader ahead(document);
-  const EnvReadOptions reading{settings.env_context, read_stall_timeout(ahead), examine_env};
+  const AgentTraining training = agent_training(ahead);
+  const EnvReadOptions reading{.context = settings.env_context,
+                               .stall_timeout_seconds = read_stall_timeout(ahead),
+                               .examine = examine_env,
+                               .global_state = training == AgentTraining::kCentralCritic};
 
   ConfigReader config(document);
   config.fix_on_resume({"seed", "env.id", "env.count"});
   settings.seed = config.integer("seed", 1, {0, std::numeric_limits<Index>::max()});
   settings.total_steps = config.integer("total_steps", std::nullopt, {1});
-  settings.env_spec = read_env_spec(config, reading);
+  settings.env_spec = settings.eval_env_spec = read_env_spec(config, reading);
   if (settings.env_spec && settings.env_spec->needs_observation_normalizer())
     config.turn_on("algorithm.normalize_observations");
   if (settings.env_spec && settings.env_spec->needs_reward_normalizer()) config.turn_on("algorithm.normalize_rewards");
   settings.slots = config.integer("env.count", 8, {1, kMaxSlots});
   read_actors(config, settings);
-  settings.algorithm = read_algorithm(config, {settings.env_spec.get(), settings.slots, settings.total_steps});
+  const Spaces* spaces = settings.env_spec ? &settings.env_spec->spaces() : nullptr;
+  settings.agents = read_agents(config, spaces, training, settings.total_steps);
+  if (training == AgentTraining::kOneNetwork && spaces != nullptr && !spaces->agents.empty())
+    settings.env_spec = with_simultaneous_agents(settings.env_spec, settings.agents.groups.front());
+  settings.algorithm = read_algorithm(config, {settings.env_spec.get(), settings.slots, settings.total_steps,
+                                               settings.agents.trains_groups() ? &settings.agents : nullptr});
 
   read_device(config, settings);
   settings.memory.host_limit = config.optional_bytes("memory.host_limit", "auto");
@@ -145,6 +174,18 @@ std::shared_ptr<const EnvSpec> read_environment(const Document& document, EnvCon
   std::shared_ptr<const EnvSpec> env_spec = read_env_spec(config, {context, read_stall_timeout(config)});
   config.finish();
   return env_spec;
+}
+
+std::vector<PolicyDescription> Settings::describe_policies() const {
+  if (agents.groups.empty()) return {algorithm->describe_policy(env_spec->spaces())};
+  std::vector<PolicyDescription> policies;
+  for (const AgentGroup& group : agents.groups) {
+    const Spaces& spaces = agents.trains_groups() ? group.spaces : env_spec->spaces();
+    PolicyDescription& policy = policies.emplace_back(algorithm->describe_group(spaces, agents.entry_prefix(group)));
+    policy.group = group.name;
+    for (const Index agent : group.members) policy.agents.push_back(agents.names[agent]);
+  }
+  return policies;
 }
 
 std::shared_ptr<const EnvSpec> Settings::env_spec_with_frames() const {

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "algorithms/algorithm_config.hpp"
+#include "checkpoint/stored_policy.hpp"
 #include "config/document.hpp"
 #include "config/resolved.hpp"
 #include "distributed/group.hpp"
@@ -28,11 +29,24 @@ struct ActorSettings {
   std::optional<bool> overlap;
 };
 
+// Who plays the other agents, where a policy does not play them all.
+struct Opponents {
+  enum class Seating {
+    kNone,
+    kOtherTeams,   // the policy plays one team, the next in each episode
+    kEverySecond,  // as partners
+  };
+
+  Seating seating = Seating::kNone;
+  std::vector<StoredPolicy> policies = {};  // empty for random play
+};
+
 struct EvalSettings {
   Index every_steps = 0;
   Index episodes = 0;
   Index max_steps = 0;
   bool deterministic = true;
+  Opponents opponents = {};
 
   bool enabled() const { return every_steps > 0 && episodes > 0; }
   ActMode mode() const { return deterministic ? ActMode::kGreedy : ActMode::kExplore; }
@@ -60,7 +74,8 @@ struct Settings {
 
   std::uint64_t seed = 0;
   Index total_steps = 0;
-  std::shared_ptr<const EnvSpec> env_spec;
+  std::shared_ptr<const EnvSpec> env_spec;  // as the algorithm takes it
+  AgentSettings agents;
   Index slots = 0;
   ActorSettings actors;
   EnvResources resources;  // complete after apply_placement()
@@ -70,7 +85,7 @@ struct Settings {
   std::optional<Index> micro_batch_rows;
   EvalSettings eval;
   Document eval_environment;
-  std::shared_ptr<const EnvSpec> eval_env_spec;  // `env_spec`, unless eval.env changes it
+  std::shared_ptr<const EnvSpec> eval_env_spec;  // as it comes, with the changes of eval.env
   CheckpointSettings checkpoint;
   Index report_every_steps = 0;
   StopSettings stop;
@@ -81,6 +96,8 @@ struct Settings {
   // The settings of a config that will not be run, so that its environment need not exist.
   static Settings resolve(const Document& document);
 
+  // One for each group of agents, or the only one.
+  std::vector<PolicyDescription> describe_policies() const;
   // The environment of evaluation, made so that it renders if it can.
   std::shared_ptr<const EnvSpec> env_spec_with_frames() const;
   // Whether saved state depends on the key.

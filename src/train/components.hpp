@@ -6,6 +6,8 @@
 #include "checkpoint/state_files.hpp"
 #include "eval/evaluator.hpp"
 #include "plan/planner.hpp"
+#include "rollout/multi_agent_collector.hpp"
+#include "train/group_metrics.hpp"
 
 namespace lockstep {
 
@@ -23,6 +25,19 @@ struct Counters {
   void forget_best() { best_step = -1; }
 };
 
+// The policy of one group of agents, or of the only agent, and its learner.
+struct TrainedGroup {
+  TrainedGroup(const MemoryScope& group_memory, const PolicyDescription& description, const Settings& settings,
+               const RankShard& shard);
+
+  Policy& acting_policy() { return policy_on_host ? *policy_on_host : policy; }
+
+  MemoryScope memory;
+  Policy policy;
+  std::unique_ptr<Policy> policy_on_host;  // a copy to act with, under actors.device: cpu on a GPU
+  std::unique_ptr<Learner> learner;
+};
+
 // Everything of a training rank that holds memory or state. Constructing it only declares.
 struct Components {
   Components(const MemoryScope& memory, const Settings& run_settings, const RankShard& shard);
@@ -31,7 +46,10 @@ struct Components {
 
   // Of the networks that have layers.
   std::vector<Graph> graphs() const;
+  std::vector<const TrainState*> networks() const;
+  std::vector<Index> all_reduce_lengths() const;
 
+  GpuPaths paths() const { return groups.front().policy.network().limits().paths; }
   // Fills in the paths that follow from the networks, the algorithm and the environment.
   void report_paths(GpuPaths& paths) const;
   // Which way a GPU simulator's arrays take, and why. Empty for any other environment.
@@ -51,14 +69,17 @@ struct Components {
   void capture_before_start(const Runtime& runtime, GraphCapturer& capturer);
   void warm_up(const Runtime& runtime, GraphCapturer& capturer);
   void collect(const Runtime& runtime, Index iteration);
+  UpdateStats learn(const Runtime& runtime, const Position& position);
+  // Those of env.metrics, and then each group's returns.
+  void take_totals(std::span<InfoTotal> totals);
 
   const Settings& settings;
   Counters counters;
-  Policy policy;
-  std::unique_ptr<Policy> policy_on_host;  // a copy to act with, under actors.device: cpu on a GPU
+  std::deque<TrainedGroup> groups;
   VectorEnv envs;
-  Collector collector;
-  std::unique_ptr<Learner> learner;
+  // It has one of these two.
+  std::optional<Collector> collector;
+  std::optional<MultiAgentCollector> multi_agent_collector;
   std::optional<Evaluator> evaluator;
   StateFiles files;
   std::span<float> initial_tensor;  // on the first rank only
@@ -67,7 +88,11 @@ struct Components {
   // `source` is null for random weights, and on every rank but the first.
   void set_weights(Device& device, const Group& world, const TrainState& state, Index number,
                    const InitialPolicy* source) const;
-  Actor actor(const MemoryScope& memory, const RankShard& shard);
+  std::string start_group(Device& device, const Group& world, TrainedGroup& group, Index& networks) const;
+  Actor actor(TrainedGroup& group, const RankShard& shard);
+  void sync_policies(Device& device);
+
+  GroupMetrics metrics_;
 };
 
 MemoryNeeds declare_training_rank(const Settings& settings, const Machine& machine, const RankShard& shard);

@@ -121,8 +121,8 @@ std::string try_device_environment(Device& device, const EnvSpec& env_spec, cons
   }
 }
 
-std::string try_fused_mlp(Device& device, Components& components, bool rounded) {
-  Policy& policy = components.policy;
+std::string try_fused_mlp(Device& device, TrainedGroup& group, bool rounded) {
+  Policy& policy = group.policy;
   const Network& network = policy.network();
   const Index rows = std::min<Index>(network.max_rows(), 37);
   const Spaces& spaces = policy.description().spaces;
@@ -141,7 +141,7 @@ std::string try_fused_mlp(Device& device, Components& components, bool rounded) 
     device.launch(Fill{outputs, 0});
     policy.act(device, records.as<std::byte>().subspan(0, rows * spaces.record_bytes()), {}, {.actions = actions});
     std::array<std::vector<float>, 2> results = {downloaded(device, outputs)};
-    results[1] = downloaded(device, components.learner->queue_trial_gradient(device));
+    results[1] = downloaded(device, group.learner->queue_trial_gradient(device));
     return results;
   };
   const auto wanted = run(false);

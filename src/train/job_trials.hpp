@@ -10,6 +10,6 @@ namespace lockstep {
 std::string try_device_environment(Device& device, const EnvSpec& env_spec, const EnvResources& resources);
 // Runs the policy and the learner's gradient by the fused kernels and layer by layer, which may be `rounded` to fewer
 // bits. It overwrites device memory.
-std::string try_fused_mlp(Device& device, Components& components, bool rounded);
+std::string try_fused_mlp(Device& device, TrainedGroup& group, bool rounded);
 
 }  // namespace lockstep

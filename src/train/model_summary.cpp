@@ -86,29 +86,54 @@ void describe_modules(const Graph& graph, std::vector<std::string>& lines) {
   }
 }
 
-}  // namespace
-
-std::string summarize_model(const Settings& settings) {
-  MemoryLayout declared;
-  const Components parts(MemoryScope(declared), settings, {0, 1, {1}});
-  const PolicyDescription& policy = parts.policy.description();
-  std::vector<std::string> lines;
+void describe_spaces(const PolicyDescription& policy, const NetworkInputs& inputs, std::vector<std::string>& lines) {
+  Index others = 0;
   for (const ObservationEntry& entry : policy.spaces.observations) {
-    const bool is_policy_only = std::ranges::count(settings.algorithm->network().inputs.policy_only, entry.name) > 0;
+    if (is_within(entry.name, std::string(kOthersEntry)) && policy.is_privileged(entry)) {
+      others += element_count(entry.shape);
+      continue;
+    }
+    const bool is_policy_only = std::ranges::count(inputs.policy_only, entry.name) > 0;
     lines.push_back(fmt::format("Observation {}, {}{}: {}{}{}", printable(entry.name), dtype_name(entry.type),
                                 format_shape(entry.shape), describe_use(policy, entry),
                                 policy.is_privileged(entry) ? ", for the critic only" : "",
                                 is_policy_only ? ", for the policy only" : ""));
   }
+  if (others > 0) {
+    lines.push_back(
+        fmt::format("Observation {}: {} of what the others see, for the critic only, since there is no global state",
+                    kOthersEntry, counted(others, "number")));
+  }
   std::ranges::copy(describe_heads(policy), std::back_inserter(lines));
-  std::ranges::copy(settings.env_spec->notes(), std::back_inserter(lines));
+}
 
+void describe_networks(const Learner& learner, std::vector<std::string>& lines) {
   Index parameters = 0;
-  for (const TrainState& state : parts.learner->networks()) {
+  for (const TrainState& state : learner.networks()) {
     for (const Tensor& tensor : state.network.layout().tensors()) parameters += tensor.size();
   }
   lines.push_back(fmt::format("Network: {} parameters", format_count(parameters)));
-  for (const Graph& graph : parts.graphs()) describe_modules(graph, lines);
+  for (const TrainState& state : learner.networks()) describe_modules(state.network.graph(), lines);
+}
+
+}  // namespace
+
+std::string summarize_model(const Settings& settings) {
+  MemoryLayout declared;
+  const Components parts(MemoryScope(declared), settings, {0, 1, {1}});
+  const AgentSettings& agents = settings.agents;
+  std::vector<std::string> lines;
+  for (std::size_t number = 0; number < parts.groups.size(); ++number) {
+    const bool is_group = !agents.groups.empty();
+    if (is_group) lines.push_back(agents.describe(agents.groups[number]));
+    const std::string prefix = is_group ? agents.entry_prefix(agents.groups[number]) : "";
+    describe_spaces(parts.groups[number].policy.description(),
+                    inputs_within(settings.algorithm->network().inputs, prefix), lines);
+    if (!is_group) std::ranges::copy(settings.env_spec->notes(), std::back_inserter(lines));
+    describe_networks(*parts.groups[number].learner, lines);
+  }
+  if (!agents.groups.empty()) std::ranges::copy(settings.env_spec->notes(), std::back_inserter(lines));
+  if (agents.self_play.pool > 0) lines.push_back(agents.describe_self_play());
   if (const std::string schedule = settings.algorithm->describe_iteration(settings.slots); !schedule.empty())
     lines.push_back(schedule);
   return fmt::format("{}\n", fmt::join(lines, "\n"));

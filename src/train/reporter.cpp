@@ -15,20 +15,24 @@ namespace {
 std::string describe(const Evaluation& evaluation) {
   const std::string cut =
       fmt::format(" ({} of {} episodes cut at eval.max_steps)", evaluation.cut_episodes, evaluation.episodes);
-  return fmt::format("eval {} +- {}{}  {}", format_return(evaluation.mean_return), format_return(evaluation.std_return),
-                     evaluation.cut_episodes > 0 ? cut : "",
-                     evaluation.success_rate ? fmt::format("success {:.2f}  ", *evaluation.success_rate) : "");
+  const AgentScore all = evaluation.against_opponents();
+  const std::string games =
+      fmt::format("won {:.1f}%  lost {:.1f}%  ", 100 * all.share(all.wins), 100 * all.share(all.losses));
+  return fmt::format("eval {} +- {}{}  {}{}", format_return(evaluation.mean_return),
+                     format_return(evaluation.std_return), evaluation.cut_episodes > 0 ? cut : "",
+                     evaluation.success_rate ? fmt::format("success {:.2f}  ", *evaluation.success_rate) : "",
+                     evaluation.teams.empty() ? "" : games);
 }
 
 }  // namespace
 
-Reporter::Reporter(const Group& world, Console& console, const Plan& plan, const Counters& counters, Index total_steps,
-                   const EnvSpec& env_spec)
+Reporter::Reporter(const Group& world, Console& console, const Plan& plan, const Counters& counters,
+                   const Settings& settings)
     : world_(world),
       console_(console),
       counters_(counters),
-      total_steps_(total_steps),
-      reports_success_(env_spec.reports_success()),
+      total_steps_(settings.total_steps),
+      reports_success_(settings.env_spec->reports_success()),
       own_budget_(plan.ranks[world.rank()].device_budget),
       first_step_(counters.step),
       episode_return_(NAN),
@@ -36,7 +40,10 @@ Reporter::Reporter(const Group& world, Console& console, const Plan& plan, const
       success_rate_(NAN),
       reported_step_(counters.step),
       logged_step_(counters.step) {
-  for (const std::string& key : env_spec.info_keys()) info_names_.push_back(kInfoPrefix + key);
+  for (const std::string& key : settings.env_spec->info_keys()) info_names_.push_back(kInfoPrefix + key);
+  for (const AgentGroup& group : settings.agents.groups) {
+    if (settings.agents.trains_groups()) info_names_.push_back(group_metric(group.name, "episode_return"));
+  }
   info_totals_.resize(info_names_.size());
   info_means_.resize(info_names_.size(), NAN);
   for (const RankPlan& rank : plan.ranks) {
@@ -122,6 +129,7 @@ std::vector<Metric> Reporter::gather_metrics(std::span<const Metric> of_learner,
     metrics.push_back({"eval_return_std", evaluation->std_return});
     if (evaluation->cut_episodes > 0) metrics.push_back(Metric::count("eval_cut_episodes", evaluation->cut_episodes));
     if (evaluation->success_rate) metrics.push_back({"eval_success_rate", *evaluation->success_rate});
+    add_agent_scores(*evaluation, metrics);
   }
   for (std::size_t phase = 0; phase < kPhaseFields.size(); ++phase)
     metrics.push_back({kPhaseFields.at(phase), std::exchange(phase_seconds_.at(phase), 0)});
@@ -131,6 +139,15 @@ std::vector<Metric> Reporter::gather_metrics(std::span<const Metric> of_learner,
        Metric::count("device_bytes", memory_.device), Metric::count("device_planned_bytes", memory_.device_planned),
        Metric::count("device_budget_bytes", memory_.device_budget)});
   return metrics;
+}
+
+void Reporter::add_agent_scores(const Evaluation& evaluation, std::vector<Metric>& metrics) {
+  score_names_.clear();
+  for (const AgentScore& group : evaluation.groups)
+    metrics.push_back({score_names_.emplace_back(group_metric(group.name, "eval_return")).c_str(), group.mean_return});
+  if (evaluation.teams.empty()) return;
+  const AgentScore all = evaluation.against_opponents();
+  metrics.insert(metrics.end(), {{"eval_win_rate", all.share(all.wins)}, {"eval_loss_rate", all.share(all.losses)}});
 }
 
 // As for returns, the last figure stands until there is a new one.
@@ -146,7 +163,7 @@ void Reporter::add_info_metrics(std::vector<Metric>& metrics) {
 
 void Reporter::warn_of_missing_info() const {
   for (std::size_t i = 0; i < info_names_.size(); ++i) {
-    if (!std::isnan(info_means_[i])) continue;
+    if (!std::isnan(info_means_[i]) || !info_names_[i].starts_with(kInfoPrefix)) continue;
     console_.warn(
         fmt::format("env.metrics: no step gave a number for {}; check the key's spelling", printable(info_names_[i])));
   }

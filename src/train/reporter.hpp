@@ -11,8 +11,7 @@ namespace lockstep {
 // Turns a run's progress into metrics for its sinks, a progress bar and log lines.
 class Reporter {
  public:
-  Reporter(const Group& world, Console& console, const Plan& plan, const Counters& counters, Index total_steps,
-           const EnvSpec& env_spec);
+  Reporter(const Group& world, Console& console, const Plan& plan, const Counters& counters, const Settings& settings);
 
   void add_sink(std::unique_ptr<MetricSink> sink) { sinks_.push_back(std::move(sink)); }
   // That file and a TensorBoard file beside it, on the first rank. Every rank calls it.
@@ -22,7 +21,7 @@ class Reporter {
   void finish(Phase phase);
   // After each iteration, with the whole job's episodes.
   void add_episodes(const EpisodeTotals& episodes);
-  // For the rank's sums of env.metrics since the last report.
+  // For the rank's sums of env.metrics and of its groups' returns since the last report.
   std::span<InfoTotal> info_totals() { return info_totals_; }
   // Writes to the sinks. Every rank calls it.
   void report(std::span<const Metric> of_learner, const std::optional<Evaluation>& evaluation, Bytes resident,
@@ -47,6 +46,7 @@ class Reporter {
   };
 
   std::vector<Metric> gather_metrics(std::span<const Metric> of_learner, const std::optional<Evaluation>& evaluation);
+  void add_agent_scores(const Evaluation& evaluation, std::vector<Metric>& metrics);
   void add_info_metrics(std::vector<Metric>& metrics);
   double steps_per_second() const;
   std::string status() const;
@@ -59,6 +59,7 @@ class Reporter {
   Index total_steps_;
   bool reports_success_;
   std::vector<std::string> info_names_;
+  std::deque<std::string> score_names_;
   std::vector<InfoTotal> info_totals_;
   std::vector<double> info_means_;
   std::vector<std::unique_ptr<MetricSink>> sinks_;

@@ -52,13 +52,15 @@ void note_changes(const Path& run, const ResolvedConfig& earlier, const Settings
   }
   const PolicyDescription stored = PolicyDescription::from_json(point.header.policy);
   const Spaces& spaces = stored.spaces;
-  if (refused.empty() && spaces != settings.env_spec->spaces()) {
+  const PolicyDescription wanted = settings.describe_policies().front();
+  const Spaces& present = settings.agents.trains_groups() ? wanted.spaces : settings.env_spec->spaces();
+  if (refused.empty() && spaces != present) {
     refused.push_back(fmt::format("the environment's spaces or bounds (the policy {}, and it {})", spaces.describe(),
-                                  settings.env_spec->spaces().describe()));
+                                  present.describe()));
   }
   // Compared as choices, since the key may leave them to the environment's bounds.
-  const std::string inputs = inputs_yaml(settings.algorithm->describe_policy(settings.env_spec->spaces()));
-  if (spaces == settings.env_spec->spaces() && inputs != inputs_yaml(stored))
+  const std::string inputs = inputs_yaml(wanted);
+  if (spaces == present && inputs != inputs_yaml(stored))
     refused.push_back(fmt::format("network.inputs from {} to {}", inputs_yaml(stored), inputs));
   if (!refused.empty()) refuse_changes(run, refused);
 }

@@ -62,7 +62,7 @@ Plan start_hardware(const Group& world, const Settings& settings, Hardware& hard
   const Components parts(MemoryScope(declared), settings,
                          {world.rank(), world.size(), limits_of(plan), plan.machine.uses_gpus()});
   hardware.open(parts.graphs(), plan.gpu_paths.value_or(GpuPaths{}), replan);
-  hardware.connect(parts.learner->all_reduce_lengths());
+  hardware.connect(parts.all_reduce_lengths());
   replan();
   PathChoice* choice = hardware.path_choice();
   if (choice == nullptr) return plan;
@@ -70,7 +70,7 @@ Plan start_hardware(const Group& world, const Settings& settings, Hardware& hard
     if (limits_of(plan).paths.device_replay != true)
       return "beside what CUDA's libraries have taken, the replay does not fit in the GPU's budget";
     // R2D2 has no trajectory, and checks its own kernels.
-    return parts.collector.trajectory().observations.empty() ? "" : try_device_replay(choice->gpu());
+    return parts.collector.value().trajectory().observations.empty() ? "" : try_device_replay(choice->gpu());
   });
 
   const AlgorithmConfig& algorithm = *settings.algorithm;
@@ -80,7 +80,7 @@ Plan start_hardware(const Group& world, const Settings& settings, Hardware& hard
   const NetworkShapes shapes{
       .graphs = parts.graphs(),
       .limits = limits,
-      .acting_rows = std::min(parts.envs.group(0).count * parts.envs.spaces().players, limits.rows),
+      .acting_rows = std::min(parts.envs.group(0).count * settings.agents.largest_group(), limits.rows),
       .max_sequence_length = algorithm.max_sequence_length(),
       .max_sequences = std::min(algorithm.max_sequences(slots), limits.rows),
       .ragged = algorithm.has_ragged_batches()};

@@ -34,8 +34,7 @@ Trainer::Trainer(const Group& world, Settings settings, const TrainRequest& requ
   first_step_ = saved_step_ = counters().step;
   if (const std::optional<ResumePoint>& resumed = files_->resume_point())
     evaluation_is_due_ = resumed->header.evaluation_is_due;
-  reporter_ = std::make_unique<Reporter>(world_, console_, rank_->plan(), counters(), settings_.total_steps,
-                                         *settings_.env_spec);
+  reporter_ = std::make_unique<Reporter>(world_, console_, rank_->plan(), counters(), settings_);
   reporter_->add_file_sinks(files_->metrics_path());
   world_.run_or_fail_all([&] {
     if (world_.is_first() && !request.progress.empty())
@@ -114,8 +113,7 @@ bool Trainer::collect() {
 UpdateStats Trainer::learn(Reducer& reducer) {
   progress().phase = Phase::kLearning;
   evaluation_is_due_ = false;
-  const UpdateStats stats =
-      rank_->components().learner->learn({rank_->hardware().device(), world_, reducer}, position());
+  const UpdateStats stats = rank_->components().learn({rank_->hardware().device(), world_, reducer}, position());
   finish(Phase::kLearning);
   previous_step_ = counters().step;
   counters().step += settings_.algorithm->steps_per_iteration(settings_.slots);
@@ -183,7 +181,7 @@ std::optional<Evaluation> Trainer::evaluate() {
 void Trainer::report(const UpdateStats& stats, const std::optional<Evaluation>& evaluation) {
   Hardware& hardware = rank_->hardware();
   hardware.report_fallback();
-  rank_->components().envs.take_info_totals(reporter_->info_totals());
+  rank_->components().take_totals(reporter_->info_totals());
   reporter_->report(stats.metrics, evaluation, memory_watch_->resident(),
                     hardware.device_use(rank_->plan().ranks[world_.rank()].device_bytes));
 }
@@ -193,16 +191,20 @@ void Trainer::save(ReplaySaving replay) {
   Components& components = rank_->components();
   Device& device = rank_->hardware().device();
   const Plan& plan = rank_->plan();
-  const ModelHeader header{counters().step,
-                           settings_.slots,
-                           world_.size(),
-                           plan.splits_minibatches() ? plan.micro_batch_rows : 0,
-                           plan.convolution_workspace,
-                           settings_.resolved.yaml(),
-                           components.policy.description().to_json(),
-                           plan.gpu_paths.value_or(settings_.device.gpu_paths),
-                           checkpoint_digest_seed(settings_.seed, counters().step),
-                           evaluation_is_due_};
+  ModelHeader header{counters().step,
+                     settings_.slots,
+                     world_.size(),
+                     plan.splits_minibatches() ? plan.micro_batch_rows : 0,
+                     plan.convolution_workspace,
+                     settings_.resolved.yaml(),
+                     components.groups.front().policy.description().to_json(),
+                     plan.gpu_paths.value_or(settings_.device.gpu_paths),
+                     checkpoint_digest_seed(settings_.seed, counters().step),
+                     evaluation_is_due_};
+  for (const TrainedGroup& group : components.groups) {
+    const PolicyDescription& policy = group.policy.description();
+    if (components.groups.size() > 1) header.group_policies[policy.group] = policy.to_json();
+  }
   files_->save_checkpoint(counters(), settings_.checkpoint.keep, [&](const Path& folder) {
     if (world_.is_first()) components.files.write_model(folder, header, rank_->state(), device);
     components.envs.prepare_to_save();

@@ -107,9 +107,14 @@ void TrainingRank::announce_restarts() {
 void TrainingRank::try_paths_in_place(PathChoice& choice) {
   Device& device = hardware_.device();
   choice.confirm(kFusedMlpPath, "layers are launched one by one", [&] {
-    return try_fused_mlp(device, components(), choice.paths().tf32 == true || choice.paths().bf16 == true);
+    std::string problem;
+    for (TrainedGroup& group : components().groups) {
+      if (problem.empty() && group.policy.fused() != nullptr)
+        problem = try_fused_mlp(device, group, choice.paths().tf32 == true || choice.paths().bf16 == true);
+    }
+    return problem;
   });
-  components().policy.use_fused(choice.paths().fused_mlp == true);
+  for (TrainedGroup& group : components().groups) group.policy.use_fused(choice.paths().fused_mlp == true);
   capturer_ = GraphCapturer(choice.paths().graphs == true, choice.paths().pinned_copies == true, [this](Index own) {
     std::array most = {static_cast<double>(own)};
     world_.all_reduce_max(most);

@@ -110,6 +110,7 @@ class RecordedSpec final : public EnvSpec {
   bool gains_from_halves(Index /*slots*/, Index /*threads*/) const override { return false; }
   bool has_exact_goals() const override { return inner_->has_exact_goals(); }
   bool has_goal_endings() const override { return inner_->has_goal_endings(); }
+  bool shares_rewards() const override { return inner_->shares_rewards(); }
   Packing packing(Index entry) const override { return inner_->packing(entry); }
   const EpisodeCodec* episode_codec() const override { return inner_->episode_codec(); }
   std::unique_ptr<Environment> make(const MemoryScope& memory, Range slots, const StepBuffers& buffers,
@@ -144,10 +145,27 @@ class RecordedReducer final : public Reducer {
   bool captured_ = false;
 };
 
+void dump_trajectory(const Dump& dump, Device& device, const TrainedGroup& group) {
+  const auto& learner = dynamic_cast<const OnPolicyLearner&>(*group.learner);
+  const Trajectory& trajectory = learner.trajectory();
+  const std::string prefix = "trajectory/" + group.policy.description().group + "/";
+  dump.append(prefix + "observations", DType::kUInt8, device, trajectory.observations);
+  dump.append(prefix + "actions", DType::kFloat32, device, trajectory.actions);
+  dump.append(prefix + "log_probabilities", DType::kFloat32, device, trajectory.head_outputs);
+  dump.append(prefix + "rewards", DType::kFloat32, device, trajectory.rewards.device);
+  dump.append(prefix + "endings", DType::kUInt8, device, trajectory.endings.device);
+  dump.append(prefix + "advantages", DType::kFloat32, device, learner.advantages());
+  dump.append(prefix + "order", DType::kInt32, device, learner.minibatches().order);
+}
+
 void dump_batches(const Dump& dump, Device& device, const Components& components) {
-  const Learner& learner = *components.learner;
+  if (components.multi_agent_collector) {
+    for (const TrainedGroup& group : components.groups) dump_trajectory(dump, device, group);
+    return;
+  }
+  const Learner& learner = *components.groups.front().learner;
   if (const auto* on_policy = dynamic_cast<const OnPolicyLearner*>(&learner)) {
-    dump.append("actions", DType::kFloat32, device, components.collector.trajectory().actions);
+    dump.append("actions", DType::kFloat32, device, on_policy->trajectory().actions);
     dump.append("order", DType::kInt32, device, on_policy->minibatches().order);
   } else if (const auto* transitions = dynamic_cast<const TransitionLearner*>(&learner)) {
     const TransitionBatch& batch = transitions->batch();
@@ -203,7 +221,7 @@ ExitCode probe_rank(const Group& world, const ProbeRequest& request) {
     dump.append("observations", DType::kUInt8, components.envs.buffers().observations);
     trainer.collect();
     dump.append(rank.state(), device, "collected/");
-    RecordedReducer reducer(rank.hardware().runtime(), components.policy.network().layout(), dump);
+    RecordedReducer reducer(rank.hardware().runtime(), components.groups.front().policy.network().layout(), dump);
     const UpdateStats stats = trainer.learn(reducer);
     if (stats.updates > 0 || settings.algorithm->trajectory().keeps_steps) dump_batches(dump, device, components);
     dump.append("updates", stats.updates);

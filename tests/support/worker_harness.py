@@ -20,6 +20,7 @@ ROOM = 4096  # for each array
 ENTRY_BYTES = 64
 DEFAULTS = {"family": "gymnasium", "vector": False, "rescale_actions": False, "renders": False, "mask": "auto"}
 DEFAULTS |= {"autoreset": "auto", "stateful_wrappers": "replace", "check_integers": True, "metrics": []}
+DEFAULTS |= {"api": "auto", "gives_state": False}
 
 
 def encode(value):

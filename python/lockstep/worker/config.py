@@ -36,8 +36,10 @@ class EnvConfig:
         self.autoreset: str = encoded["autoreset"]
         self.keeps_stateful_wrappers: bool = encoded["stateful_wrappers"] == "keep"
         self.check_integers: bool = encoded["check_integers"]
+        self.api: str = encoded["api"]
+        self.gives_state: bool = encoded["gives_state"]
         # ale-py's vector environment and pysc2 have no render_mode.
-        self.renders: bool = encoded["renders"] and self.family in ("gymnasium", "python", "envpool")
+        self.renders: bool = encoded["renders"] and self.family in ("gymnasium", "python", "pettingzoo", "envpool")
 
     def versioned_id(self) -> str:
         """A Gymnasium id without its module, which is imported. As in gymnasium.make, no version means the newest."""

@@ -34,6 +34,11 @@ class Exchange:
     def array(self, name: str, dtype: type[np.generic], *shape: int) -> Array:
         return np.ndarray(shape, dtype, self.memory, self.layout[name])
 
+    def agent_rows(self, slot: int) -> list[Array]:
+        """Its agents' rewards, statuses and endings."""
+        types = {"agent_rewards": np.float32, "agent_statuses": np.uint8, "agent_endings": np.uint8}
+        return [self.array(name, types[name], self.layout["slots"], self.layout["agents"])[slot] for name in types]
+
     def has_records(self) -> bool:
         """A trial worker has none: their layout follows from what it finds."""
         return bool(self.layout["record_bytes"])

@@ -8,6 +8,7 @@ import importlib.util
 import inspect
 import os
 import pickle
+import pkgutil
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -17,6 +18,8 @@ from typing import Any
 import gymnasium
 from gymnasium.vector import VectorEnv
 
+from .agents import JointEnv, ParallelAgents, TurnBasedAgents
+from .config import EnvConfig
 from .observations import Refusal
 
 CALLER = "(caller)"
@@ -65,25 +68,67 @@ def find(name: str) -> Callable[..., Any]:
     return factory  # type: ignore[no-any-return]
 
 
-def call(name: str, options: dict[str, Any], kind: type, advice: str) -> Any:
-    factory = find(name)
+def call(factory: Callable[..., Any], options: dict[str, Any]) -> Any:
     parameters = inspect.signature(factory).parameters.values()
     if not any(each.name == "render_mode" or each.kind is each.VAR_KEYWORD for each in parameters):
         options = {key: value for key, value in options.items() if key != "render_mode"}
-    env = factory(**options)
+    return factory(**options)
+
+
+def require(env: Any, kind: type, advice: str) -> Any:
     if not isinstance(env, kind):
         raise Refusal(f"it made a {type(env).__name__}, and not a gymnasium {kind.__name__}; {advice}")
     return env
 
 
-def make_single(name: str, options: dict[str, Any]) -> gymnasium.Env[Any, Any]:
+def wrap(env: Any, wrapper: str | dict[str, Any], package: str) -> Any:
+    name, arguments = (wrapper, None) if isinstance(wrapper, str) else next(iter(wrapper.items()))
+    return pkgutil.resolve_name(name if "." in name or ":" in name else f"{package}:{name}")(env, **(arguments or {}))
+
+
+def find_in_module(name: str, api: str) -> Callable[..., Any]:
+    """Of an id such as pettingzoo:mpe2.simple_spread_v3. PettingZoo's own need not start with its name."""
+    package = name.partition(".")[0]
+    if importlib.util.find_spec(package) is None and importlib.util.find_spec(f"pettingzoo.{package}") is not None:
+        name = f"pettingzoo.{name}"
+    parent = name.rpartition(".")[0]
+    if parent and importlib.util.find_spec(name) is None:
+        offered = [each.name for each in pkgutil.iter_modules(sys.modules[parent].__path__) if "_v" in each.name]
+        raise Refusal(f"there is no module {name}; {parent} has {', '.join(offered) or 'no environment'}")
+    module = importlib.import_module(name)
+    wanted = {"auto": ["parallel_env", "env"], "parallel": ["parallel_env"], "aec": ["env"]}[api]
+    factory = next((vars(module)[each] for each in wanted if each in vars(module)), None)
+    if not callable(factory):
+        raise Refusal(f"{name} has no {' or '.join(wanted)}(); see env.api, or use an id such as python:{name}:MyEnv")
+    return factory  # type: ignore[no-any-return]
+
+
+def kind_of_agents(env: Any) -> type[JointEnv] | None:
+    """None unless it is a PettingZoo environment, which has then imported that package."""
+    if (pettingzoo := sys.modules.get("pettingzoo")) is None:
+        return None
+    if isinstance(env, pettingzoo.ParallelEnv):
+        return ParallelAgents
+    return TurnBasedAgents if isinstance(env, pettingzoo.AECEnv) else None
+
+
+def make_single(config: EnvConfig) -> gymnasium.Env[Any, Any]:
     """As in gymnasium.make, max_episode_steps adds a time limit, unless the factory has a parameter of that name."""
-    is_own = "max_episode_steps" in inspect.signature(find(name)).parameters
+    factory = find_in_module(config.id, config.api) if config.family == "pettingzoo" else find(config.id)
+    options = config.options()
+    is_own = "max_episode_steps" in inspect.signature(factory).parameters
     limit = None if is_own else options.pop("max_episode_steps", None)
-    advice = "derive it from gymnasium.Env, or for a VectorEnv set env.vector"
-    env: gymnasium.Env[Any, Any] = call(name, options, gymnasium.Env, advice)
-    return env if limit is None else gymnasium.wrappers.TimeLimit(env, limit)
+    env = call(factory, options)
+    if kind_of_agents(env):
+        for wrapper in config.wrappers():
+            env = wrap(env, wrapper, "pettingzoo.utils")
+    if kind := kind_of_agents(env):
+        return kind(env, config, limit)
+    advice = "derive it from gymnasium.Env or PettingZoo's ParallelEnv or AECEnv, or for a VectorEnv set env.vector"
+    single: gymnasium.Env[Any, Any] = require(env, gymnasium.Env, advice)
+    return single if limit is None else gymnasium.wrappers.TimeLimit(single, limit)
 
 
 def make_vector(name: str, options: dict[str, Any], count: int) -> Any:
-    return call(name, options | {"num_envs": count}, VectorEnv, "for a single environment leave env.vector out")
+    env = call(find(name), options | {"num_envs": count})
+    return require(env, VectorEnv, "for a single environment leave env.vector out")

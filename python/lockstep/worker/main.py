@@ -30,6 +30,7 @@ DONE, FAILED, BAD_INPUT = b"\0", b"\1", b"\2"
 PACKAGES = {
     "gymnasium": "Gymnasium 1.0 or later",
     "python": "Gymnasium 1.0 or later",
+    "pettingzoo": "PettingZoo 1.24 or later",
     "ale": "Gymnasium and ale-py 0.11.1 or later",
     "envpool": "Gymnasium and EnvPool 1.2 or later",
     "pysc2": "Gymnasium and pysc2 4",
@@ -101,6 +102,8 @@ def kind_of_slots(family: str, vector: bool) -> type[Slots]:
         from .pysc2 import StarCraftSlots
 
         return StarCraftSlots
+    if family == "pettingzoo":
+        importlib.import_module(family)
     if family in ("ale", "envpool"):
         importlib.import_module(f".{family}", __package__)
     if vector:

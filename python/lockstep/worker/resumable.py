@@ -5,10 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from . import episode_records, plain_data
+from .agents import JointEnv
 from .config import EnvConfig
 from .episode_records import Outcome, Record
 from .exchange import Exchange
-from .layers import layers_of
+from .layers import Layers, layers_of
 from .singles import SingleSlots
 from .slots import TRACED_STEPS, Info
 from .snapshots import GLOBALS, Snapshots, are_stateless, state_owner
@@ -26,7 +27,11 @@ class ResumableSlots(SingleSlots):
         self.before_first_reset: dict[str, Any] = {}
 
     def find_snapshots(self, slot: int, uses_own_state: bool) -> Snapshots:
-        return Snapshots(layers_of(self.envs[slot]), self.samplers[slot], uses_own_state)
+        return Snapshots(self.all_layers(slot), self.samplers[slot], uses_own_state)
+
+    def all_layers(self, slot: int) -> Layers:
+        env = self.envs[slot]
+        return [env, *env.layers()] if isinstance(env, JointEnv) else layers_of(env)
 
     def examine(self, slot: int) -> None:
         super().examine(slot)
@@ -51,9 +56,10 @@ class ResumableSlots(SingleSlots):
         now = snapshots.generator_states(self.before_first_reset)
         drawn = [key for key in now if plain_data.dumps(now[key]) != plain_data.dumps(self.before_first_reset[key])]
         self.resuming = {"generators": sorted({*snapshots.held_by_layers, *drawn})}
-        owner = state_owner(self.layers)
+        layers = self.all_layers(0)
+        owner = state_owner(layers)
         try:
-            fault = "" if owner is None else self.fault_of_own_state(are_stateless(self.layers[:owner]))
+            fault = "" if owner is None else self.fault_of_own_state(are_stateless(layers[:owner]))
         except Exception as error:  # methods of these names may be meant for something else
             fault = f"{self.activity} raised {error!r:.200}"
         uses_own_state = owner is not None and not fault
@@ -63,7 +69,7 @@ class ResumableSlots(SingleSlots):
                 if fault
                 else "Resuming uses the environment's get_state() and set_state()."
             )
-        needs_only_state = uses_own_state and are_stateless(self.layers[:owner])
+        needs_only_state = uses_own_state and are_stateless(layers[:owner])
         snapshots = self.find_snapshots(0, uses_own_state)
         snapshot_bytes = len(plain_data.dumps(snapshots.take(self.saved_generators(snapshots))))
         limits = [limit._max_episode_steps for limit in snapshots.time_limits]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import pkgutil
 from typing import Any
 
 import gymnasium
@@ -11,10 +10,11 @@ import numpy as np
 from gymnasium import wrappers
 
 from . import factories
+from .agents import JointEnv
 from .config import EnvConfig
 from .exchange import Exchange
 from .layers import Samplers, curricula_of, layers_of
-from .observations import Array
+from .observations import Array, notes_on_left_out
 from .slots import Info, Slots, seed_globals
 
 Env = gymnasium.Env[Any, Any]
@@ -27,13 +27,6 @@ KEEP_OBSERVATIONS = (
     wrappers.RecordEpisodeStatistics,
     wrappers.TimeLimit,
 )
-
-
-def wrap(env: Env, wrapper: str | dict[str, Any]) -> Env:
-    name, arguments = (wrapper, None) if isinstance(wrapper, str) else next(iter(wrapper.items()))
-    maker = pkgutil.resolve_name(name if "." in name or ":" in name else f"gymnasium.wrappers:{name}")
-    wrapped: Env = maker(env, **(arguments or {}))
-    return wrapped
 
 
 def stacks_frames(env: Env) -> bool:
@@ -57,8 +50,8 @@ class SingleSlots(Slots):
         self.mask_methods: list[Any] = []
 
     def make_one(self) -> Env:
-        if self.config.family == "python":
-            return factories.make_single(self.config.id, self.config.options())
+        if self.config.family in ("python", "pettingzoo"):
+            return factories.make_single(self.config)
         return gymnasium.make(self.config.id, **self.config.options())
 
     def make(self, slots: range) -> None:
@@ -69,8 +62,8 @@ class SingleSlots(Slots):
                 self.envs.append(self.make_one())
             with self.blaming_config("applying env.wrappers"):
                 self.replace_normalizers(self.envs[slot])
-                for wrapper in self.config.wrappers():
-                    self.envs[slot] = wrap(self.envs[slot], wrapper)
+                for wrapper in [] if isinstance(self.envs[slot], JointEnv) else self.config.wrappers():
+                    self.envs[slot] = factories.wrap(self.envs[slot], wrapper, "gymnasium.wrappers")
                     self.replace_normalizers(self.envs[slot])
                 self.samplers.append(Samplers(layers_of(self.envs[slot])))
             self.layers = layers_of(self.envs[0])
@@ -83,9 +76,19 @@ class SingleSlots(Slots):
         self.read_actions(env.action_space)
         # Only a reset shows whether info has a mask, and many simulators take their memory at the first one.
         self.start = self.seeded_reset(slot, 0)
-        self.read_observations(env.observation_space, lambda name: attribute(env, name) is not None, self.start[1])
+        setting = "standard" if isinstance(env, JointEnv) else self.config.mask  # it joins its agents' masks in info
+        self.read_observations(
+            env.observation_space, lambda name: attribute(env, name) is not None, self.start[1], setting
+        )
         self.mask_methods.append(attribute(env, self.mask_source.name) if self.mask_source else None)
-        self.agree_on(self.spaces_found(self.mask_source is not None, stacks_frames(env)))
+        found = self.spaces_found(self.mask_source is not None, stacks_frames(env))
+        self.agree_on(env.describe_agents(found) if isinstance(env, JointEnv) else found)
+        if isinstance(env, JointEnv) and self.exchange.layout["agents"]:
+            env.rewards, env.statuses, env.endings = self.exchange.agent_rows(slot)
+
+    def notes(self) -> list[str]:
+        env = self.envs[0]
+        return env.notes() + notes_on_left_out(env.observation_space) if isinstance(env, JointEnv) else super().notes()
 
     def seeded_reset(self, slot: int, seed: int) -> tuple[Any, Info]:
         self.activity = "reset()"

@@ -227,7 +227,9 @@ class Slots(abc.ABC):
             if masks.is_named(self.config.mask) and not self.actions.maskable:
                 raise Refusal(f"env.mask applies to discrete actions, and the action space is {space}")
 
-    def read_observations(self, space: Space[Any], has_method: Callable[[str], bool], first_info: Info) -> None:
+    def read_observations(
+        self, space: Space[Any], has_method: Callable[[str], bool], first_info: Info, mask_setting: str = ""
+    ) -> None:
         with self.blaming_config("reading the observation space"):
             self.observation_space = space
             self.entries = list(entries_of(space, self.config.check_integers))
@@ -238,7 +240,7 @@ class Slots(abc.ABC):
                 )
             source = None
             if self.actions.maskable:
-                source = masks.find_source(self.config.mask, space, has_method, first_info)
+                source = masks.find_source(mask_setting or self.config.mask, space, has_method, first_info)
             if source and source.place is masks.Place.OBSERVATION:
                 self.entries = [entry for entry in self.entries if entry.keys[0] != source.name] or self.entries
             self.mask_source = source

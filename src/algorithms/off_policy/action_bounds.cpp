@@ -60,7 +60,7 @@ std::vector<ActionSpec> read_bounded_actions(ConfigReader& config, const EnvSpec
   // Heads are equal if they differ only in how they write an open bound.
   if (!declared.empty() && (!has_all || heads != spaces.actions)) {
     config.complain(kActionBoundsKey, "is not the low and the high of each of the environment's actions; remove it");
-  } else if (spaces.players != 1 || !std::ranges::all_of(heads, is_bounded)) {
+  } else if (spaces.is_multi_agent() || !std::ranges::all_of(heads, is_bounded)) {
     config.complain("algorithm.name",
                     fmt::format("needs one player with continuous actions within finite bounds, and the environment "
                                 "{}; try ppo or dqn",

@@ -13,12 +13,12 @@ struct AdvantageSettings {
   bool normalize_rewards = false;  // by the deviation of the discounted return, as VecNormalize does
 };
 
-// Generalised advantage estimation (Schulman et al., 2016) on the collector's trajectory.
+// Generalised advantage estimation (Schulman et al., 2016) on a trajectory.
 class AdvantageEstimator {
  public:
-  AdvantageEstimator(const LearnerContext& context, const AdvantageSettings& settings);
+  AdvantageEstimator(const RolloutContext& context, const AdvantageSettings& settings);
 
-  // [steps, slots]
+  // [steps, rows]
   DeviceSpan<float> advantages() const { return advantages_; }
   // After a rollout, and before the collector's wait.
   void queue_return_sums(Device& device) const;
@@ -30,8 +30,8 @@ class AdvantageEstimator {
  private:
   AdvantageSettings settings_;
   const Policy& policy_;
-  const Collector& collector_;
-  Index slots_;
+  const Trajectory& trajectory_;
+  Index rows_;
   DeviceSpan<float> advantages_;
   ColumnTotals advantage_sums_;
   std::optional<RunningMoments> return_moments_;

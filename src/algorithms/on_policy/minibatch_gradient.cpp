@@ -4,15 +4,15 @@
 
 namespace lockstep {
 
-MinibatchGradient::MinibatchGradient(const LearnerContext& context, const OnPolicySettings& settings,
+MinibatchGradient::MinibatchGradient(const RolloutContext& context, const OnPolicySettings& settings,
                                      const TrainState& agent, const Minibatches& minibatches, const SampleLoss& loss)
     : settings_(settings),
       policy_(context.policy),
-      trajectory_(context.collector.trajectory()),
+      trajectory_(context.trajectory),
       agent_(agent),
       minibatches_(minibatches),
       loss_(loss),
-      record_bytes_(context.collector.envs().record_bytes()) {
+      record_bytes_(context.policy.description().spaces.record_bytes()) {
   const Network& network = policy_.network();
   const Index rows = network.max_rows();
   samples_ = context.memory.device<Index>("activations/samples", {rows});
@@ -40,13 +40,21 @@ void MinibatchGradient::prepare(Device& device) {
 }
 
 void MinibatchGradient::queue(Device& device, Index minibatch) const {
-  if (!loss_.is_fused()) agent_.backward.start_gradient(device);
+  if (trajectory_.is_padded && (packed_ || !trains_on_gpu(policy_.network()))) {
+    agent_.backward.zero_gradient(device);  // since it may have no sample
+  } else if (!loss_.is_fused()) {
+    agent_.backward.start_gradient(device);
+  }
   if (packed_) {
     add_packed_slices(device, minibatch);
     return;
   }
   if (!slice_lengths_.empty()) {
     add_slices(device);
+    return;
+  }
+  if (trajectory_.is_padded && !trains_on_gpu(policy_.network())) {
+    add_without_padding(device, minibatch);
     return;
   }
   for (Index first = 0; first < minibatches_.rows; first += samples_.size()) {
@@ -61,11 +69,26 @@ void MinibatchGradient::queue(Device& device, Index minibatch) const {
   }
 }
 
+// Where agents take turns, most rows are padding. A GPU takes them too, since a graph has one shape.
+void MinibatchGradient::add_without_padding(Device& device, Index minibatch) const {
+  const std::span<Index> samples = host_view(samples_);
+  Index count = 0;
+  for (Index row = 0; row < minibatches_.rows; ++row) {
+    const Index sample = minibatches_.sample(minibatch, row);
+    if (trajectory_.endings.host[sample] != Ending::kPadding) samples[count++] = sample;
+    if (count < samples_.size() && (count == 0 || row + 1 < minibatches_.rows)) continue;
+    add_by_layers(device, samples_.subspan(0, count), {.rows = count, .ragged = count < samples_.size()});
+    count = 0;
+  }
+}
+
 void MinibatchGradient::add_packed_slices(Device& device, Index minibatch) const {
   for (Index number = 0; number < packed_.value().chunks(); ++number) {
     const PackedSlices::Chunk chunk = packed_.value().chunk(minibatch, number);
+    if (chunk.samples.empty()) continue;
     policy_.network().load_states(device, trajectory_.recurrent_states, chunk.first_states.size(), chunk.first_states);
-    add_by_layers(device, chunk.samples, {chunk.samples.size(), chunk.lengths});
+    add_by_layers(device, chunk.samples,
+                  {.rows = chunk.samples.size(), .lengths = chunk.lengths, .ragged = chunk.has_gaps});
   }
 }
 

@@ -23,7 +23,7 @@ class SampleLoss {
 // Takes a minibatch through a loss: in micro-batches, or in the slices of a recurrent policy.
 class MinibatchGradient {
  public:
-  MinibatchGradient(const LearnerContext& context, const OnPolicySettings& settings, const TrainState& agent,
+  MinibatchGradient(const RolloutContext& context, const OnPolicySettings& settings, const TrainState& agent,
                     const Minibatches& minibatches, const SampleLoss& loss);
 
   // Whether it reads the minibatch's number from the device, so that one graph serves them all.
@@ -35,6 +35,7 @@ class MinibatchGradient {
  private:
   Records records_of(DeviceSpan<const Index> samples) const;
   void add_by_layers(Device& device, DeviceSpan<const Index> samples, const Batch& batch) const;
+  void add_without_padding(Device& device, Index minibatch) const;
   void add_slices(Device& device) const;
   void add_packed_slices(Device& device, Index minibatch) const;
 

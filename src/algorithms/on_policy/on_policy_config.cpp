@@ -14,7 +14,7 @@ Index default_rollout_steps(const ConfigReader& config, Index steps) {
                   std::clamp<Index>(parse_integer(given->text).value_or(1), 1, OnPolicySettings::kMaxRolloutSteps));
 }
 
-void read_rollout(ConfigReader& config, const EnvSpec* env_spec, Index rollout_steps, bool normalize_rewards,
+void read_rollout(ConfigReader& config, const AlgorithmContext& context, Index rollout_steps, bool normalize_rewards,
                   OnPolicySettings& settings) {
   settings.rollout_steps =
       config.integer("algorithm.rollout_steps", rollout_steps, {1, OnPolicySettings::kMaxRolloutSteps});
@@ -23,8 +23,8 @@ void read_rollout(ConfigReader& config, const EnvSpec* env_spec, Index rollout_s
   settings.clip_rewards = config.flag("algorithm.clip_rewards", false);
   config.fix_on_resume({"algorithm.rollout_steps", "algorithm.normalize_observations", "algorithm.normalize_rewards"});
   config.inapplicable("replay", "does not apply to ppo, a2c or pqn, which keep no replay; remove it");
-  if (env_spec != nullptr && env_spec->spaces().players != 1)
-    config.complain("env.id", "has several players, and this algorithm trains one");
+  settings.rows_per_slot = context.rows_per_slot();
+  settings.is_padded = context.agents != nullptr;
 }
 
 void read_minibatches(ConfigReader& config, Index epochs, Index minibatches, OnPolicySettings& settings) {
@@ -55,7 +55,8 @@ OnPolicyConfig::OnPolicyConfig(const OnPolicySettings& settings)
 std::string OnPolicyConfig::describe_iteration(Index slots) const {
   return fmt::format("Iteration: {} of {}, then {} of {} of {}, at a learning rate of {:g} and a gamma of {:g}",
                      counted(common_.rollout_steps, "step"), counted(slots, "slot"), counted(common_.epochs, "epoch"),
-                     counted(common_.minibatches, "update"), counted(minibatch_rows(slots), "sample"),
+                     counted(common_.minibatches, "update"),
+                     (common_.is_padded ? "at most " : "") + counted(minibatch_rows(slots), "sample"),
                      common_.learning_rate.initial, common_.advantages.gamma);
 }
 

@@ -19,6 +19,8 @@ struct OnPolicySettings {
   bool normalize_observations = false;
   bool clip_rewards = false;
   ActionNoise noise;
+  Index rows_per_slot = 1;  // of the largest group of agents
+  bool is_padded = false;
 
   Index updates() const { return epochs * minibatches; }
   // Of each slot in a minibatch. A recurrent policy learns from them in order.
@@ -28,7 +30,7 @@ struct OnPolicySettings {
 // A default that algorithm.minibatches divides, if that is set.
 Index default_rollout_steps(const ConfigReader& config, Index steps);
 // Reads the rollout's length and the normalisers' keys.
-void read_rollout(ConfigReader& config, const EnvSpec* env_spec, Index rollout_steps, bool normalize_rewards,
+void read_rollout(ConfigReader& config, const AlgorithmContext& context, Index rollout_steps, bool normalize_rewards,
                   OnPolicySettings& settings);
 // After that, the epochs and the minibatches.
 void read_minibatches(ConfigReader& config, Index epochs, Index minibatches, OnPolicySettings& settings);
@@ -37,7 +39,13 @@ class OnPolicyConfig : public AlgorithmConfig {
  public:
   explicit OnPolicyConfig(const OnPolicySettings& settings);
 
-  Index minibatch_rows(Index slots) const final { return steps_per_iteration(slots) / common_.minibatches; }
+  std::unique_ptr<Learner> make_learner(const LearnerContext& context) const final {
+    return make_rollout_learner({context.memory, context.policy, context.collector.trajectory(), context.seed});
+  }
+  Index minibatch_rows(Index slots) const final {
+    return steps_per_iteration(slots) * common_.rows_per_slot / common_.minibatches;
+  }
+  bool has_ragged_batches() const final { return common_.is_padded && !common_.network.lstm.empty(); }
   Index min_rows() const final { return common_.network.lstm.empty() ? 1 : common_.slice_steps(); }
   std::string describe_iteration(Index slots) const final;
   std::vector<std::string> halving_overrides() const final;

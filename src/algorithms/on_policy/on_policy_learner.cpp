@@ -4,27 +4,25 @@
 
 namespace lockstep {
 
-OnPolicyLearner::OnPolicyLearner(const LearnerContext& context, const OnPolicySettings& settings)
+OnPolicyLearner::OnPolicyLearner(const RolloutContext& context, const OnPolicySettings& settings)
     : settings_(settings),
       policy_(context.policy),
-      envs_(context.collector.envs()),
-      trajectory_(context.collector.trajectory()),
+      trajectory_(context.trajectory),
       seed_(context.seed),
       agent_(add_network(context.memory, "", policy_.network(), settings.optimizer, Target::kNone)),
       optimizer_step_(add_optimizer_step({&agent_})),
       estimator_(context, settings.advantages),
       adapted_learning_rate_(settings.learning_rate.initial),
       order_(context.memory.device<std::int32_t>("minibatches/order",
-                                                 {settings.epochs, settings.rollout_steps, envs_.slots().count})),
-      minibatches_{order_, envs_.slots().count, order_.size() / settings.updates()},
+                                                 {settings.epochs, settings.rollout_steps, trajectory_.rows.count})),
+      minibatches_{order_, trajectory_.rows.count, order_.size() / settings.updates()},
       row_stats_(
           context.memory.device<float>("activations/loss statistics", {policy_.network().max_rows(), kLossStatsWidth})),
       gradient_(context, settings, agent_, minibatches_, *this) {
   metrics_.reserve(16);  // so that learning does not allocate
   if (settings.optimizer.desired_kl > 0) context.memory.save("optimizer/learning_rate", adapted_learning_rate_);
   if (policy_.loader().moments() == nullptr) return;
-  observation_sums_.emplace(context.memory, policy_.loader(),
-                            Records{trajectory_.observations, envs_.record_bytes(), estimator_.advantages().size()});
+  observation_sums_.emplace(context.memory, policy_.loader(), trajectory_, policy_.description().spaces.record_bytes());
 }
 
 // From which a gradient is not zero. Random floats are finite numbers in every other type too.
@@ -119,7 +117,7 @@ UpdateStats OnPolicyLearner::learn(const Runtime& runtime, const Position& posit
 void OnPolicyLearner::shuffle(Device& device, Index iteration) {
   const Index run_length = policy_.network().graph().state_width() > 0 ? settings_.slice_steps() : 1;
   device.launch(
-      ShuffleSteps{order_, settings_.epochs, settings_.rollout_steps, envs_.slots(), seed_, iteration, run_length});
+      ShuffleSteps{order_, settings_.epochs, settings_.rollout_steps, trajectory_.rows, seed_, iteration, run_length});
   gradient_.prepare(device);
 }
 

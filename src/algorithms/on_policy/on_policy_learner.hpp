@@ -18,15 +18,15 @@ class OnPolicyLearner : public Learner, private SampleLoss {
   UpdateStats learn(const Runtime& runtime, const Position& position) final;
 
   const Minibatches& minibatches() const { return minibatches_; }
+  const Trajectory& trajectory() const { return trajectory_; }
+  DeviceSpan<const float> advantages() const { return estimator_.advantages(); }
 
  protected:
   // `settings` outlives it.
-  OnPolicyLearner(const LearnerContext& context, const OnPolicySettings& settings);
+  OnPolicyLearner(const RolloutContext& context, const OnPolicySettings& settings);
 
   const Policy& policy() const { return policy_; }
-  const Trajectory& trajectory() const { return trajectory_; }
   const TrainState& agent() const { return agent_; }
-  DeviceSpan<const float> advantages() const { return estimator_.advantages(); }
   DeviceSpan<float> row_stats(Index rows) const { return row_stats_.subspan(0, rows * kLossStatsWidth); }
 
  private:
@@ -52,7 +52,6 @@ class OnPolicyLearner : public Learner, private SampleLoss {
 
   const OnPolicySettings& settings_;
   Policy& policy_;
-  const VectorEnv& envs_;
   const Trajectory& trajectory_;
   std::uint64_t seed_;
   TrainState& agent_;

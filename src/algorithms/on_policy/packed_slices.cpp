@@ -1,6 +1,7 @@
 #include "algorithms/on_policy/packed_slices.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 namespace lockstep {
 
@@ -38,11 +39,14 @@ void PackedSlices::pack(Device& device, const Minibatches& minibatches, DeviceSp
 void PackedSlices::pack_chunk(Index minibatch, Index number) {
   const Range rows = rows_of(minibatch, number);
   Index count = 0;
+  Index samples = 0;
   for (Index i = 0; i < rows.count / slice_; ++i) {
     const Index slot = number * slots_per_chunk_ + i;
     const Index first_step = order_[minibatch * slice_ * slots_ + slot];
     for (Index step = first_step; step < first_step + slice_; ++step) {
       const Index sample = step * slots_ + slot;
+      if (endings_[sample] == Ending::kPadding) break;
+      ++samples;
       if (step == first_step) {
         runs_[count++] = {sample, 0, first_step / slice_ * slots_ + slot};
       } else if (endings_[sample - slots_] != Ending::kNone) {
@@ -59,7 +63,7 @@ void PackedSlices::pack_chunk(Index minibatch, Index number) {
     lengths_[rows.first + i] = static_cast<std::int32_t>(runs[i].length);
     host_first_states_[rows.first + i] = runs[i].first_state;
   }
-  for (Index step = 0, row = rows.first; row < rows.end(); ++step) {
+  for (Index step = 0, row = rows.first; row < rows.first + samples; ++step) {
     for (Index i = 0; i < count && step < runs[i].length; ++i)
       host_samples_[row++] = runs[i].first_sample + step * slots_;
   }
@@ -68,8 +72,10 @@ void PackedSlices::pack_chunk(Index minibatch, Index number) {
 PackedSlices::Chunk PackedSlices::chunk(Index minibatch, Index number) const {
   const Range rows = rows_of(minibatch, number);
   const Index count = counts_[minibatch * chunks() + number];
-  return {samples_.subspan(rows.first, rows.count), first_states_.subspan(rows.first, count),
-          lengths_.subspan(rows.first, count)};
+  const std::span<const std::int32_t> lengths = lengths_.subspan(rows.first, count);
+  const Index samples = std::reduce(lengths.begin(), lengths.end(), Index{0});
+  return {samples_.subspan(rows.first, samples), first_states_.subspan(rows.first, count), lengths,
+          samples < rows.count};
 }
 
 }  // namespace lockstep

@@ -13,6 +13,7 @@ class PackedSlices {
     DeviceSpan<const Index> samples;       // packed
     DeviceSpan<const Index> first_states;  // of each sequence: a row of the trajectory's recurrent states, or -1
     std::span<const std::int32_t> lengths;
+    bool has_gaps = false;  // where the trajectory has padding
   };
 
   PackedSlices(const MemoryScope& memory, Index minibatches, Index steps, Index slice, Index slots, Index max_rows);

@@ -10,6 +10,7 @@
 #include "core/error.hpp"
 #include "core/shared_library.hpp"
 #include "core/text.hpp"
+#include "env/agent_groups.hpp"
 #include "env/goal_layout.hpp"
 
 namespace lockstep {
@@ -18,6 +19,8 @@ static_assert(static_cast<int>(DType::kFloat64) == LOCKSTEP_FLOAT64 &&
               static_cast<int>(DType::kInt32) == LOCKSTEP_INT32);
 static_assert(static_cast<int>(Packing::kBinary) == LOCKSTEP_BINARY &&
               static_cast<int>(Packing::kFrameStack) == LOCKSTEP_FRAME_STACK);
+static_assert(static_cast<int>(AgentStatus::kAbsent) == LOCKSTEP_ABSENT &&
+              static_cast<int>(Ending::kTruncated) == LOCKSTEP_TRUNCATED);
 
 Plugin::Plugin(std::string path, const Value& options, const lockstep_plugin* callers) : path_(std::move(path)) {
   for (const Value& item : options.items)
@@ -54,8 +57,9 @@ void Plugin::open(const lockstep_plugin* given) {
           fmt::format("is for version {} of the interface, and this release has 1 to {}", given->version,
                       LOCKSTEP_PLUGIN_VERSION));
   // The table of an earlier version is shorter.
-  constexpr std::array<std::size_t, LOCKSTEP_PLUGIN_VERSION> kSizes = {
-      offsetof(lockstep_plugin, terminate_goals), offsetof(lockstep_plugin, device_reset), sizeof calls_};
+  constexpr std::array<std::size_t, LOCKSTEP_PLUGIN_VERSION> kSizes = {offsetof(lockstep_plugin, terminate_goals),
+                                                                       offsetof(lockstep_plugin, device_reset),
+                                                                       sizeof calls_, sizeof calls_};
   std::memcpy(&calls_, given, kSizes.at(given->version - 1));
   require(calls_.describe != nullptr && calls_.create != nullptr && calls_.destroy != nullptr &&
               calls_.reset != nullptr && calls_.step != nullptr,
@@ -101,13 +105,16 @@ void Plugin::describe() {
   if (refusal != nullptr) require(false, fmt::format("refused env.options: {}", refusal));
   require(told.entries != nullptr && told.entry_count > 0 && told.heads != nullptr && told.head_count > 0,
           "must describe at least one observation entry and one action head");
-  std::set<std::string> names;
   for (const lockstep_entry& entry : std::span(told.entries, told.entry_count)) {
     spaces_.observations.push_back(read_entry(entry));
     packings_.push_back(static_cast<Packing>(entry.packing));
-    require(names.insert(entry.name).second, fmt::format("has two entries named {}", printable(entry.name)));
   }
   for (const lockstep_head& head : std::span(told.heads, told.head_count)) spaces_.actions.push_back(read_head(head));
+  if (told.agents != nullptr || told.agent_count != 0) read_agents();
+  std::set<std::string> names;
+  for (const ObservationEntry& entry : spaces_.observations)
+    require(names.insert(entry.name).second, fmt::format("has two entries named {}", printable(entry.name)));
+  told.agents = nullptr;
   told.entries = nullptr;
   told.heads = nullptr;
 
@@ -121,6 +128,30 @@ void Plugin::describe() {
   if (told.has_goals != 0) check_goals();
   if (calls_.device_reset != nullptr || calls_.device_load != nullptr || calls_.device_step != nullptr)
     check_device_calls();
+}
+
+void Plugin::read_agents() {
+  const lockstep_description& told = description_;
+  require(told.agents != nullptr && told.agent_count > 0, "gives only one of agents and agent_count");
+  require(told.has_goals == 0 && calls_.device_step == nullptr, "gives agents beside has_goals or device_step");
+  AgentSpec agent;
+  for (const lockstep_agent& given : std::span(told.agents, told.agent_count)) {
+    require(given.name != nullptr && *given.name != '\0' && given.entry_count > 0 && given.head_count > 0,
+            "has an agent without a name, an entry or a head");
+    require(std::ranges::count(spaces_.agents, given.name, &AgentSpec::name) == 0,
+            fmt::format("has two agents named {}", printable(given.name)));
+    agent = {given.name, {agent.entries.end(), given.entry_count}, {agent.heads.end(), given.head_count}};
+    require(agent.entries.end() <= told.entry_count && agent.heads.end() <= told.head_count,
+            fmt::format("has too few entries or heads left for agent {}", printable(agent.name)));
+    for (Index entry = agent.entries.first; entry < agent.entries.end(); ++entry)
+      spaces_.observations[entry].name.insert(0, agent.name + ".");
+    for (Index head = agent.heads.first; head < agent.heads.end(); ++head)
+      spaces_.actions[head].name.insert(0, agent.name + ".");
+    spaces_.agents.push_back(agent);
+  }
+  require(agent.heads.end() == told.head_count, "has an action head that is no agent's");
+  for (const Index entry : global_entries(spaces_))
+    spaces_.observations[entry].name.insert(0, std::string(kGlobalStateEntry) + ".");
 }
 
 void Plugin::check_device_calls() const {

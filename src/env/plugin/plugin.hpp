@@ -35,6 +35,7 @@ class Plugin {
   const lockstep_plugin* find_calls(const lockstep_plugin* callers) const;
   void open(const lockstep_plugin* given);
   void describe();
+  void read_agents();
   void check_goals() const;
   void check_device_calls() const;
   void require(bool condition, const std::string& otherwise) const;

@@ -50,7 +50,14 @@ class PluginBuffers {
                 buffers.truncated.data(),
                 buffers.succeeded.data(),
                 buffers.game_goes_on.data(),
-                final_masks_.data()};
+                final_masks_.data(),
+                nullptr,
+                nullptr};
+    if constexpr (std::is_same_v<Buffers, StepBuffers>) {
+      if (!spaces.is_multi_agent()) return;
+      buffers_.agent_statuses = reinterpret_cast<std::uint8_t*>(buffers.agent_statuses.data());
+      buffers_.agent_endings = reinterpret_cast<std::uint8_t*>(buffers.agent_endings.data());
+    }
   }
   PluginBuffers(const PluginBuffers&) = delete;
   PluginBuffers& operator=(const PluginBuffers&) = delete;
@@ -74,7 +81,10 @@ class PluginBatch final : public Environment {
         state_stride_(state_stride_of(*plugin_)),
         states_(memory.saved_host<std::uint8_t>("state", StateScope::kSharded, {slots, state_stride_})),
         resets_(memory.saved_host<Index>("resets", StateScope::kSharded, {slots})),
-        seeds_(memory.host<std::uint64_t>("seeds", {slots})) {
+        seeds_(memory.host<std::uint64_t>("seeds", {slots})),
+        statuses_(buffers.agent_statuses),
+        endings_(buffers.agent_endings),
+        statuses_before_(memory.host<AgentStatus>("agent_statuses", {std::ssize(statuses_)})) {
     memory.outside("plugin", element_count({slots, plugin_->description().slot_bytes}));
   }
 
@@ -117,7 +127,12 @@ class PluginBatch final : public Environment {
     const Index grain = plugin_->description().slots_per_thread;
     threads_->for_parts(slots, grain > 0 ? grain : slots.count, [&](Range part) {
       if (plugin_->description().writes_final_masks == 0) keep_masks(part);
+      const Index agents = std::ssize(plugin_->spaces().agents);
+      std::copy_n(statuses_.begin() + part.first * agents, part.count * agents,
+                  statuses_before_.begin() + part.first * agents);
+      std::fill_n(endings_.begin() + part.first * agents, part.count * agents, Ending::kNone);
       plugin_->check(calls_.step(batch_.get(), part.first, part.count), "step");
+      for (Index row = part.first * agents; row < part.end() * agents; ++row) complete_ending(row / agents, row);
       after(part);
     });
   }
@@ -143,6 +158,16 @@ class PluginBatch final : public Environment {
   }
 
  private:
+  // An agent who was there, and has no ending of its own, ends with its episode or by going absent.
+  void complete_ending(Index slot, Index row) const {
+    if (endings_[row] != Ending::kNone || statuses_before_[row] == AgentStatus::kAbsent) return;
+    if (buffers_.terminated[slot] == 0 && buffers_.truncated[slot] != 0) {
+      endings_[row] = Ending::kTruncated;
+    } else if (buffers_.terminated[slot] != 0 || statuses_[row] == AgentStatus::kAbsent) {
+      endings_[row] = Ending::kTerminated;
+    }
+  }
+
   // Should this step end an episode, these are the nearest there is to its final masks.
   void keep_masks(Range slots) const {
     for (std::size_t head = 0; head < plugin_->spaces().actions.size(); ++head) {
@@ -166,6 +191,9 @@ class PluginBatch final : public Environment {
   std::span<std::uint8_t> states_;
   std::span<Index> resets_;
   std::span<std::uint64_t> seeds_;
+  std::span<AgentStatus> statuses_;
+  std::span<Ending> endings_;
+  std::span<AgentStatus> statuses_before_;
   ThreadPool* threads_ = nullptr;
   std::shared_ptr<void> batch_;
 };

@@ -40,7 +40,10 @@ struct Regions {
         goal_rewards(next(goal_rows * Bytes{sizeof(float)})),
         progress(next(sizeof(TrainingProgress))),
         episode_record(next(record.bytes())),
-        outcomes(next(slots)) {}
+        outcomes(next(slots)),
+        agent_rewards(next(slots * std::ssize(spaces.agents) * Bytes{sizeof(float)})),
+        agent_statuses(next(slots * std::ssize(spaces.agents))),
+        agent_endings(next(agent_statuses.count)) {}
 
   Range next(Bytes bytes) {
     constexpr Bytes kCacheLine = 64;
@@ -52,6 +55,7 @@ struct Regions {
   Range current_slot, outcome_types, info_totals, seeds, actions, observations, final_observations, rewards, terminated,
       truncated;
   Range game_goes_on, succeeded, achieved_goals, desired_goals, goal_rewards, progress, episode_record, outcomes;
+  Range agent_rewards, agent_statuses, agent_endings;
 };
 
 std::string describe(const Regions& regions, const Spaces& spaces, Index slots, const RecordShape& record) {
@@ -76,6 +80,10 @@ std::string describe(const Regions& regions, const Spaces& spaces, Index slots, 
                         {"progress", regions.progress.first},
                         {"episode_record", regions.episode_record.first},
                         {"outcomes", regions.outcomes.first},
+                        {"agents", spaces.agents.size()},
+                        {"agent_rewards", regions.agent_rewards.first},
+                        {"agent_statuses", regions.agent_statuses.first},
+                        {"agent_endings", regions.agent_endings.first},
                         {"state_bytes", record.state_bytes},
                         {"recorded_steps", record.max_steps},
                         {"goal_width", regions.goal_width},
@@ -119,11 +127,13 @@ Exchange::Exchange(const Spaces& spaces, Index slots, bool with_goals, const Rec
   buffers_ = {.actions = view<float>(mapping_, regions.actions),
               .observations = view<std::byte>(mapping_, regions.observations),
               .final_observations = view<std::byte>(mapping_, regions.final_observations),
-              .rewards = view<float>(mapping_, regions.rewards),
+              .rewards = view<float>(mapping_, spaces.agents.empty() ? regions.rewards : regions.agent_rewards),
               .terminated = view<std::uint8_t>(mapping_, regions.terminated),
               .truncated = view<std::uint8_t>(mapping_, regions.truncated),
               .game_goes_on = view<std::uint8_t>(mapping_, regions.game_goes_on),
-              .succeeded = view<std::uint8_t>(mapping_, regions.succeeded)};
+              .succeeded = view<std::uint8_t>(mapping_, regions.succeeded),
+              .agent_statuses = view<AgentStatus>(mapping_, regions.agent_statuses),
+              .agent_endings = view<Ending>(mapping_, regions.agent_endings)};
   goals_ = {.achieved = view<float>(mapping_, regions.achieved_goals),
             .desired = view<float>(mapping_, regions.desired_goals),
             .rewards = view<float>(mapping_, regions.goal_rewards)};

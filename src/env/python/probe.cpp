@@ -112,6 +112,11 @@ Spaces parse_spaces(const Json& description) {
                                       head.value("stretched_high", std::vector<float>{}), head.value("rounded", false)};
     spaces.actions.back().structure = head.value("structure", "");
   }
+  AgentSpec agent;
+  for (const Json& given : description.value("agents", Json::array())) {
+    agent = {given.at("name"), {agent.entries.end(), given.at("entries")}, {agent.heads.end(), given.at("heads")}};
+    spaces.agents.push_back(agent);
+  }
   spaces.check();
   return spaces;
 }

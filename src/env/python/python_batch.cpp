@@ -101,6 +101,13 @@ void PythonBatch::await(const Part& part) {
   }
 }
 
+void PythonBatch::take_observations(const Part& part) const {
+  const StepBuffers& shared = part.worker.exchange().buffers();
+  copy_rows(shared.observations, part.own, buffers_.observations, part.slots.first, record_bytes_);
+  copy_rows(shared.agent_statuses, part.own, buffers_.agent_statuses, part.slots.first,
+            std::ssize(probed_.spaces.agents));
+}
+
 void PythonBatch::open(ThreadPool& /*threads*/) {
   for (Index worker = 0; worker < worker_count_; ++worker) {
     workers_.emplace_back(settings_, probed_.spaces, probed_.description, slots_of(worker), rewards_goals(worker),
@@ -171,7 +178,7 @@ void PythonBatch::start_episodes(const EpisodeKeys& keys, Command what) {
   for_parts({0, slots_.count}, [&](const Part& part) {
     await(part);
     const Exchange& exchange = part.worker.exchange();
-    copy_rows(exchange.buffers().observations, part.own, buffers_.observations, part.slots.first, record_bytes_);
+    take_observations(part);
     for (Index i = 0; i < part.own.count; ++i) {
       const Index slot = part.slots.first + i;
       if (what == Command::kResume) records_.set_outcome(slot, exchange.outcomes()[part.own.first + i]);
@@ -205,8 +212,10 @@ void PythonBatch::receive(Range slots) {
   for_parts(slots, [&](const Part& part) {
     await(part);
     const StepBuffers& shared = part.worker.exchange().buffers();
-    copy_rows(shared.observations, part.own, buffers_.observations, part.slots.first, record_bytes_);
-    copy_rows(shared.rewards, part.own, buffers_.rewards, part.slots.first);
+    take_observations(part);
+    copy_rows(shared.rewards, part.own, buffers_.rewards, part.slots.first, probed_.spaces.agent_count());
+    copy_rows(shared.agent_endings, part.own, buffers_.agent_endings, part.slots.first,
+              std::ssize(probed_.spaces.agents));
     copy_rows(shared.terminated, part.own, buffers_.terminated, part.slots.first);
     copy_rows(shared.truncated, part.own, buffers_.truncated, part.slots.first);
     for (Index i = 0; i < part.own.count; ++i) {

@@ -60,6 +60,7 @@ class PythonBatch final : public Environment {
   void start_episodes(const EpisodeKeys& keys, Command what);
   void start_step(const Part& part);
   void await(const Part& part);
+  void take_observations(const Part& part) const;
   template <class T>
   void ask_about_goals(Command question, std::span<const float> achieved, std::span<const float> desired,
                        std::span<T> answers);

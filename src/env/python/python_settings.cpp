@@ -23,9 +23,10 @@ struct Family {
   bool always_vector;
 };
 
-constexpr std::array kFamilies = {Family{"gymnasium", "Hopper-v5", false}, Family{"ale", "pong", true},
-                                  Family{"envpool", "Pong-v5", true}, Family{"pysc2", "MoveToBeacon", false},
-                                  Family{"python", "my_env.py:MyEnv", false}};
+constexpr std::array kFamilies = {
+    Family{"gymnasium", "Hopper-v5", false},    Family{"ale", "pong", true},
+    Family{"envpool", "Pong-v5", true},         Family{"pysc2", "MoveToBeacon", false},
+    Family{"python", "my_env.py:MyEnv", false}, Family{"pettingzoo", "mpe2.simple_spread_v3", false}};
 
 const Family* family_of(std::string_view id) {
   const std::size_t colon = id.find(':');
@@ -88,12 +89,20 @@ PythonSettings PythonSettings::read(ConfigReader& config, double stall_timeout_s
     config.complain("env.id",
                     fmt::format("expected an id after the colon, as in {}:{}", family->name, family->example));
   }
-  if (settings.vector && family->name == "pysc2") config.complain("env.vector", "pysc2 has no vector environment");
+  if (settings.vector && (family->name == "pysc2" || family->name == "pettingzoo"))
+    config.complain("env.vector", fmt::format("{} has no vector environment", family->name));
+  if (family->name == "pettingzoo") {
+    settings.api = config.choice("env.api", "auto", {"auto", "parallel", "aec"});
+  } else if (const Value* api = config.peek("env.api"); api != nullptr && api->text == "auto") {
+    config.skip("env.api");  // so that a saved config can be given another id
+  }
+  if (family->name != "pettingzoo") config.inapplicable("env.api", "applies only to pettingzoo: ids; remove it");
   if (settings.autoreset != "auto" && (!settings.vector || family->always_vector))
     config.complain("env.autoreset", "applies only to gymnasium: and python: ids with env.vector; set it to auto");
   settings.vector = settings.vector || family->always_vector;
   if ((settings.vector || family->name == "pysc2") && !settings.wrappers.items.empty()) {
-    config.complain("env.wrappers", "applies only to gymnasium: and python: ids without env.vector; use env.options");
+    config.complain("env.wrappers",
+                    "applies only to gymnasium:, pettingzoo: and python: ids without env.vector; use env.options");
   }
   for (const Value& item : settings.wrappers.items) {
     if (is_wrapper(item)) continue;
@@ -112,6 +121,7 @@ void PythonSettings::refuse(ConfigReader& config) {
                                                                     {"env.reports_success", {"false"}},
                                                                     {"env.rescale_actions", {"auto", "false"}},
                                                                     {"env.gpu", {"false"}},
+                                                                    {"env.api", {"auto"}},
                                                                     {"env.gpu_memory", {"auto"}},
                                                                     {"env.mask", {"auto", "standard"}},
                                                                     {"env.autoreset", {"auto"}},
@@ -157,6 +167,8 @@ std::string PythonSettings::to_json() const {
               {"autoreset", autoreset},
               {"stateful_wrappers", stateful_wrappers},
               {"check_integers", check_integers},
+              {"api", api},
+              {"gives_state", gives_state},
               {"renders", renders}}
       .dump(-1, ' ', true, Json::error_handler_t::replace);
 }

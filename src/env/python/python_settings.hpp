@@ -24,6 +24,8 @@ struct PythonSettings {
   std::optional<Index> resume_steps = {};
   std::optional<Bytes> state_bytes = {};
   double stall_timeout_seconds = 0;
+  std::string api = "auto";
+  bool gives_state = false;
   bool renders = false;
   std::optional<Index> job_slots = {};  // where the config says
 

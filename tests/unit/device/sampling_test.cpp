@@ -70,9 +70,9 @@ std::vector<float> train_briefly(Workbench& bench, const std::string& env_id, bo
   parts.start(bench.device(), alone);
   for (Index iteration = 0; iteration < 2; ++iteration) {
     parts.collect({bench.device(), alone, reducer}, iteration);
-    EXPECT_EQ(parts.learner->learn({bench.device(), alone, reducer}, {iteration}).updates, 8);
+    EXPECT_EQ(parts.learn({bench.device(), alone, reducer}, {iteration}).updates, 8);
   }
-  return bench.get(parts.policy.network().parameters());
+  return bench.get(parts.groups.front().policy.network().parameters());
 }
 
 }  // namespace

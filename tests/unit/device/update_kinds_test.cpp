@@ -101,12 +101,12 @@ std::vector<std::vector<float>> train_delayed_actor(Workbench& bench, Index upda
   parts.warm_up(runtime, capturer);
   for (Index iteration = 0; iteration < 3; ++iteration) {
     parts.collect(runtime, iteration);
-    const UpdateStats stats = parts.learner->learn(runtime, {iteration});
+    const UpdateStats stats = parts.learn(runtime, {iteration});
     EXPECT_EQ(stats.updates, updates);
     EXPECT_EQ(stats.metrics.back().value, (iteration + 1) * updates / 2 - iteration * updates / 2);
   }
   std::vector<std::vector<float>> results;
-  for (const TrainState& state : parts.learner->networks())
+  for (const TrainState& state : parts.groups.front().learner->networks())
     results.insert(results.end(), {bench.get(state.network.parameters()), bench.get(state.target)});
   capturer.discard();
   return results;

@@ -29,7 +29,7 @@ Trainer make_trainer(const Group& world, const Path& out, const StopToken& stop)
 }
 
 std::vector<float> parameters_of(Trainer& trainer) {
-  const DeviceSpan<float> parameters = trainer.rank().components().policy.network().parameters();
+  const DeviceSpan<float> parameters = trainer.rank().components().groups.front().policy.network().parameters();
   std::vector<float> values(parameters.size());
   trainer.rank().hardware().device().download(std::span(values), parameters);
   return values;

@@ -55,7 +55,9 @@ class R2d2Config final : public OffPolicyConfig {
 
 SequenceShape read_sequences(ConfigReader& config, const EnvSpec* env_spec) {
   SequenceShape shape;
-  const bool is_vdn = config.choice("algorithm.method", "vdn", {"iql", "vdn"}) == "vdn";
+  // A sum of the players' values means nothing where they compete.
+  const char* usual = env_spec == nullptr || env_spec->shares_rewards() ? "vdn" : "iql";
+  const bool is_vdn = config.choice("algorithm.method", usual, {"iql", "vdn"}) == "vdn";
   shape.team = env_spec != nullptr && is_vdn ? env_spec->spaces().players : 1;
   shape.n_step = config.integer("algorithm.n_step", 3, {1, kMaxSteps});
   if (env_spec != nullptr && env_spec->episode_codec() != nullptr) {

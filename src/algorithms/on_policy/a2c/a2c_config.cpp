@@ -5,7 +5,7 @@
 namespace lockstep {
 
 std::shared_ptr<const AlgorithmConfig> read_a2c(ConfigReader& config, const AlgorithmContext& context) {
-  PpoSettings settings = read_actor_critic(config, context.env_spec,
+  PpoSettings settings = read_actor_critic(config, context,
                                            {.rollout_steps = 5,
                                             .learning_rate = 7e-4,
                                             .gae_lambda = 1,
@@ -24,7 +24,7 @@ std::shared_ptr<const AlgorithmConfig> read_a2c(ConfigReader& config, const Algo
     config.inapplicable(std::string("algorithm.") + key,
                         "does not apply to a2c, which takes one RMSProp step on each rollout; remove it");
   }
-  settings.network = read_actor_critic_network(config, context.env_spec);
+  settings.network = read_actor_critic_network(config, context);
   return make_ppo_config(settings);
 }
 

@@ -15,14 +15,14 @@ Index max_fused_blocks(Index rows, Index totals_size) {
 
 }  // namespace
 
-Ppo::Ppo(const LearnerContext& context, const PpoSettings& settings)
+Ppo::Ppo(const RolloutContext& context, const PpoSettings& settings)
     : OnPolicyLearner(context, settings),
       settings_(settings),
       head_(dynamic_cast<const DistributionHead&>(policy().head())),
       partials_(std::clamp<Index>(minibatches().rows / 64, 1, 256)) {
   const MemoryScope batches = context.memory.within("minibatches");
   const Index deviations = policy().description().spaces.continuous_width();
-  partial_sums_ = batches.device<double>("advantage_sums", {settings.updates(), partials_, 2});
+  partial_sums_ = batches.device<double>("advantage_sums", {settings.updates(), partials_, 3});
   advantage_totals_ = {batches, "advantage_moments", {settings.updates(), 3}};
   standardizations_ = batches.device<Standardization>("standardizations", {settings.updates()});
   old_log_std_ = batches.device<float>("log_std", {policy().description().keeps_distribution ? deviations : 0});
@@ -44,8 +44,9 @@ UpdateControl Ppo::control_at(const Position& position) const {
 // The mean and deviation of the advantages in every minibatch of every epoch, over all ranks, take one allreduce.
 void Ppo::prepare_updates(const Runtime& runtime) {
   if (settings_.normalize_advantages) {
-    runtime.device.launch(SumAdvantages{partial_sums_, advantages(), minibatches(), partials_});
-    runtime.device.launch(TotalAdvantages{advantage_totals_.device, partial_sums_, partials_, minibatches().rows});
+    runtime.device.launch(
+        SumAdvantages{partial_sums_, advantages(), minibatches(), partials_, trajectory().padded_endings()});
+    runtime.device.launch(TotalAdvantages{advantage_totals_.device, partial_sums_, partials_});
     runtime.reducer.all_reduce(advantage_totals_, ReduceOp::kSum);
   }
   prepare_made_up_updates(runtime.device);
@@ -78,7 +79,8 @@ PpoLoss Ppo::loss_of(const Records& records) const {
           .value_gradient = agent().backward.output_gradient(description.value_layer, rows),
           .row_stats = row_stats(rows),
           .head_width = head_.output_width(),
-          .old_log_std = old_log_std_};
+          .old_log_std = old_log_std_,
+          .endings = trajectory().padded_endings()};
 }
 
 void Ppo::add_gradient(Device& device, const Records& records, const Batch& batch) const {

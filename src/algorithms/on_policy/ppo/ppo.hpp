@@ -10,7 +10,7 @@ namespace lockstep {
 class Ppo final : public OnPolicyLearner {
  public:
   // `settings` outlives it.
-  Ppo(const LearnerContext& context, const PpoSettings& settings);
+  Ppo(const RolloutContext& context, const PpoSettings& settings);
 
  private:
   UpdateControl control_at(const Position& position) const override;

@@ -12,8 +12,12 @@ class PpoConfig final : public OnPolicyConfig {
  public:
   explicit PpoConfig(const PpoSettings& settings) : OnPolicyConfig(settings), settings_(settings) {}
 
-  PolicyDescription describe_policy(const Spaces& spaces) const override {
-    PolicyDescription description = actor_critic(settings_.network, spaces);
+  PolicyDescription describe_policy(const Spaces& spaces) const override { return describe_group(spaces, ""); }
+
+  PolicyDescription describe_group(const Spaces& spaces, const std::string& prefix) const override {
+    NetworkSettings network = settings_.network;
+    network.inputs = inputs_within(network.inputs, prefix);
+    PolicyDescription description = actor_critic(network, spaces);
     description.normalize_observations = settings_.normalize_observations;
     description.scale_actions = settings_.scale_actions;
     description.initial_log_std = settings_.initial_log_std;
@@ -23,7 +27,7 @@ class PpoConfig final : public OnPolicyConfig {
 
   bool is_stochastic() const override { return true; }
 
-  std::unique_ptr<Learner> make_learner(const LearnerContext& context) const override {
+  std::unique_ptr<Learner> make_rollout_learner(const RolloutContext& context) const override {
     return std::make_unique<Ppo>(context, settings_);
   }
 
@@ -44,16 +48,18 @@ void read_desired_kl(ConfigReader& config, PpoSettings& settings) {
 
 }  // namespace
 
-NetworkSettings read_actor_critic_network(ConfigReader& config, const EnvSpec* env_spec) {
-  return read_network_for(config, env_spec,
-                          {.critic = NetworkKeys::Critic::kStateValue, .lstm = true, .nature_cnn = true}, {});
+NetworkSettings read_actor_critic_network(ConfigReader& config, const AlgorithmContext& context) {
+  const NetworkKeys keys{.critic = NetworkKeys::Critic::kStateValue, .lstm = true, .nature_cnn = true};
+  if (context.agents != nullptr) return read_network_for_groups(config, *context.env_spec, *context.agents, keys);
+  return read_network_for(config, context.env_spec, keys, {});
 }
 
-PpoSettings read_actor_critic(ConfigReader& config, const EnvSpec* env_spec, const ActorCriticDefaults& defaults,
-                              bool uses_ratio) {
+PpoSettings read_actor_critic(ConfigReader& config, const AlgorithmContext& context,
+                              const ActorCriticDefaults& defaults, bool uses_ratio) {
+  const EnvSpec* env_spec = context.env_spec;
   PpoSettings settings;
   settings.uses_ratio = uses_ratio;
-  read_rollout(config, env_spec, defaults.rollout_steps, true, settings);
+  read_rollout(config, context, defaults.rollout_steps, true, settings);
   settings.learning_rate = read_schedule(config, "algorithm.learning_rate",
                                          {defaults.learning_rate, Schedule::Shape::kLinear}, {0, 1}, uses_ratio);
   settings.advantages.gamma = config.real("algorithm.gamma", defaults.gamma, {0, 1});
@@ -89,14 +95,14 @@ std::shared_ptr<const AlgorithmConfig> make_ppo_config(const PpoSettings& settin
 
 std::shared_ptr<const AlgorithmConfig> read_ppo(ConfigReader& config, const AlgorithmContext& context) {
   const EnvSpec* env_spec = context.env_spec;
-  const NetworkSettings network = read_actor_critic_network(config, env_spec);
+  const NetworkSettings network = read_actor_critic_network(config, context);
   const auto is_one_hot = [](const ObservationEntry& entry) { return !entry.one_hot.sizes.empty(); };
   const JobSummary job{context.slots, context.total_steps, !network.filters.empty(), !network.lstm.empty(),
                        env_spec != nullptr && std::ranges::all_of(env_spec->spaces().observations, is_one_hot)};
   ActorCriticDefaults defaults = ppo_defaults(job);
   // Whichever of the two is left out follows the other.
   defaults.rollout_steps = default_rollout_steps(config, defaults.rollout_steps);
-  PpoSettings settings = read_actor_critic(config, env_spec, defaults, true);
+  PpoSettings settings = read_actor_critic(config, context, defaults, true);
   settings.network = network;
   read_minibatches(config, defaults.epochs, default_minibatches(job, settings.rollout_steps), settings);
   settings.clip_range = read_schedule(config, "algorithm.clip_range", {0.2}, Interval::above(0));

@@ -17,11 +17,10 @@ struct PpoSettings : OnPolicySettings {
   float initial_log_std = 0;
 };
 
-// `env_spec` is null when the environment is unknown, which is an error already.
-NetworkSettings read_actor_critic_network(ConfigReader& config, const EnvSpec* env_spec);
+NetworkSettings read_actor_critic_network(ConfigReader& config, const AlgorithmContext& context);
 // The keys that PPO and A2C share, but for the optimiser's.
-PpoSettings read_actor_critic(ConfigReader& config, const EnvSpec* env_spec, const ActorCriticDefaults& defaults,
-                              bool uses_ratio);
+PpoSettings read_actor_critic(ConfigReader& config, const AlgorithmContext& context,
+                              const ActorCriticDefaults& defaults, bool uses_ratio);
 std::shared_ptr<const AlgorithmConfig> make_ppo_config(const PpoSettings& settings);
 
 std::shared_ptr<const AlgorithmConfig> read_ppo(ConfigReader& config, const AlgorithmContext& context);

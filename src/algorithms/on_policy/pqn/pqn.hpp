@@ -8,7 +8,7 @@ namespace lockstep {
 class Pqn final : public OnPolicyLearner {
  public:
   // `settings` outlives it.
-  Pqn(const LearnerContext& context, const OnPolicySettings& settings)
+  Pqn(const RolloutContext& context, const OnPolicySettings& settings)
       : OnPolicyLearner(context, settings), settings_(settings) {}
 
  private:

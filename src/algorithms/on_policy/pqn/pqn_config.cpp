@@ -19,7 +19,7 @@ class PqnConfig final : public OnPolicyConfig {
     return description;
   }
 
-  std::unique_ptr<Learner> make_learner(const LearnerContext& context) const override {
+  std::unique_ptr<Learner> make_rollout_learner(const RolloutContext& context) const override {
     return std::make_unique<Pqn>(context, settings_);
   }
 
@@ -35,14 +35,14 @@ std::shared_ptr<const AlgorithmConfig> read_pqn(ConfigReader& config, const Algo
       config, context.env_spec, {.lstm = true, .nature_cnn = true},
       {.hidden = {128, 128}, .activation = Activation::kRelu, .layer_norm = LayerNorm::kAll, .convolution_norm = true});
   const bool convolves = !settings.network.filters.empty();
-  read_rollout(config, context.env_spec, default_rollout_steps(config, convolves ? 128 : 64), false, settings);
+  read_rollout(config, context, default_rollout_steps(config, convolves ? 128 : 64), false, settings);
   read_minibatches(config, 4, std::gcd<Index>(settings.rollout_steps, 4), settings);
   settings.learning_rate = read_schedule(config, "algorithm.learning_rate", {2.5e-4, Schedule::Shape::kLinear}, {0, 1});
   settings.advantages.gamma = config.real("algorithm.gamma", 0.99, {0, 1});
   settings.advantages.gae_lambda = config.real("algorithm.q_lambda", 0.65, {0, 1});
   read_optimizer(config, 10, 1e-8, settings.optimizer);
   settings.noise.epsilon = read_epsilon(config, context, 1, convolves ? 0.01 : 0.05, convolves ? 0.1 : 0.2);
-  require_discrete_action(config, context.env_spec, false);
+  require_discrete_action(config, context.env_spec, true);
   return std::make_shared<PqnConfig>(settings);
 }
 

@@ -31,7 +31,7 @@ void Batch::resume(const EpisodeKeys& keys) {
   std::ranges::fill(finished_, std::byte{0});
   for (Index slot = 0; slot < std::ssize(tables_); ++slot) {
     tables_[slot] = records_.restore(record_in(under_way_, slot), is_training());
-    observe(slot, buffers_.observations);
+    start_turn(slot);
   }
 }
 
@@ -96,7 +96,14 @@ void Batch::step(Index slot) {
     deal(slot);
     table = records_.restore(record, is_training());
   }
+  start_turn(slot);
+}
+
+void Batch::start_turn(Index slot) const {
   observe(slot, buffers_.observations);
+  const Index players = options_.variant.players;
+  std::ranges::fill(buffers_.agent_statuses.subspan(slot * players, players), AgentStatus::kWaiting);
+  buffers_.agent_statuses[slot * players + tables_[slot].game.mover()] = AgentStatus::kActing;
 }
 
 void Batch::observe(Index slot, std::span<std::byte> observations) const {

@@ -26,6 +26,7 @@ class Batch final : public Environment {
   void deal(Index slot);
   void step(Index slot);
   Index checked_action(Index slot, Index seat, std::span<const float> actions, const char* what) const;
+  void start_turn(Index slot) const;
   void observe(Index slot, std::span<std::byte> observations) const;
 
   Options options_;
