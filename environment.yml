@@ -20,6 +20,7 @@ dependencies:
   - nlohmann_json
   - libzip
   - giflib
+  - lz4-c
   - xxhash>=0.8
   - gtest
   - patchelf

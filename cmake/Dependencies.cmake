@@ -13,6 +13,8 @@ find_path(DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.h HINTS ENV DNNLROOT PATH_SUFFIXES i
 find_library(DNNL_LIBRARY dnnl HINTS ENV DNNLROOT PATH_SUFFIXES lib lib64)
 find_path(ZIP_INCLUDE_DIR zip.h)
 find_library(ZIP_LIBRARY zip)
+find_path(LZ4_INCLUDE_DIR lz4hc.h)
+find_library(LZ4_LIBRARY lz4)
 # Used as a header, which leaves nothing to load at run time.
 find_path(XXHASH_INCLUDE_DIR xxhash.h)
 
@@ -34,6 +36,7 @@ require_library(fmt libfmt-dev fmt fmt_FOUND)
 require_library(nlohmann-json nlohmann-json3-dev nlohmann_json nlohmann_json_FOUND)
 require_library(giflib libgif-dev giflib GIF_FOUND)
 require_library(libzip libzip-dev libzip ZIP_INCLUDE_DIR AND ZIP_LIBRARY)
+require_library(LZ4 liblz4-dev lz4-c LZ4_INCLUDE_DIR AND LZ4_LIBRARY)
 require_library(xxHash libxxhash-dev xxhash XXHASH_INCLUDE_DIR)
 if(missing_names)
   list(JOIN missing_names ", " missing_names)
@@ -52,6 +55,10 @@ target_link_libraries(lockstep_dnnl INTERFACE ${DNNL_LIBRARY})
 add_library(lockstep_zip INTERFACE IMPORTED)
 target_include_directories(lockstep_zip INTERFACE ${ZIP_INCLUDE_DIR})
 target_link_libraries(lockstep_zip INTERFACE ${ZIP_LIBRARY})
+
+add_library(lockstep_lz4 INTERFACE IMPORTED)
+target_include_directories(lockstep_lz4 INTERFACE ${LZ4_INCLUDE_DIR})
+target_link_libraries(lockstep_lz4 INTERFACE ${LZ4_LIBRARY})
 
 add_library(lockstep_xxhash INTERFACE IMPORTED)
 target_include_directories(lockstep_xxhash INTERFACE ${XXHASH_INCLUDE_DIR})

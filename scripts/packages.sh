@@ -4,7 +4,7 @@
 : "${root:?}" "${deps:?}"
 
 build_packages=(g++ cmake ninja-build ccache libopenmpi-dev openmpi-bin libhdf5-dev libdnnl-dev libeigen3-dev
-  libyaml-cpp-dev libcli11-dev libfmt-dev nlohmann-json3-dev libgif-dev libxxhash-dev libzip-dev)
+  libyaml-cpp-dev libcli11-dev libfmt-dev nlohmann-json3-dev libgif-dev liblz4-dev libxxhash-dev libzip-dev)
 # shellcheck disable=SC2034  # for the commands that make a bundle
 bundle_packages=(patchelf xz-utils)
 

@@ -4,7 +4,7 @@ add_library(lockstep_runtime STATIC)
 target_link_libraries(lockstep_runtime
   PUBLIC lockstep_headers fmt::fmt Threads::Threads ${CMAKE_DL_LIBS}
   PRIVATE MPI::MPI_CXX HDF5::HDF5 Eigen3::Eigen lockstep_dnnl yaml-cpp::yaml-cpp nlohmann_json::nlohmann_json)
-target_link_libraries(lockstep_runtime PRIVATE GIF::GIF lockstep_zip lockstep_xxhash)
+target_link_libraries(lockstep_runtime PRIVATE GIF::GIF lockstep_lz4 lockstep_zip lockstep_xxhash)
 target_include_directories(lockstep_runtime PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE ${LOCKSTEP_GENERATED})
 target_precompile_headers(lockstep_runtime PRIVATE ${LOCKSTEP_COMMON_HEADERS})
 

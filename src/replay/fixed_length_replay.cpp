@@ -11,18 +11,19 @@ WindowShape windows_of(const EnvSpec& env_spec, const SequenceShape& shape) {
 class FixedLengthReplay final : public SequenceReplay {
  public:
   FixedLengthReplay(const MemoryScope& memory, const EnvSpec& env_spec, Index slots, Index rows,
-                    const SequenceShape& shape, Index state_width)
+                    const SequenceShape& shape, Index state_width, Bytes compressed_bytes)
       : shape_(shape),
         players_(env_spec.spaces().players),
         record_bytes_(env_spec.spaces().record_bytes()),
         state_width_(state_width),
         states_per_slot_(rows / shape.length + 2),
-        steps_(memory, env_spec, slots, rows, windows_of(env_spec, shape)),
+        steps_(memory, env_spec, slots, rows, windows_of(env_spec, shape), compressed_bytes),
         states_(memory.saved_host<float>("recurrent_states", StateScope::kReplay,
                                          {slots, states_per_slot_, players_ * state_width})) {}
 
   PriorityTree& tree() override { return steps_.tree(); }
   Index filled() const override { return steps_.rows_written(); }
+  bool is_shortened() const override { return steps_.is_shortened(); }
 
   void prepare(Index slot, bool starting, std::span<const std::byte> seen, std::span<const float> weights) override {
     if (starting || !steps_.is_in_episode(slot)) steps_.begin(slot, seen, weights);
@@ -86,8 +87,8 @@ class FixedLengthReplay final : public SequenceReplay {
 
 std::unique_ptr<SequenceReplay> make_fixed_length_replay(const MemoryScope& memory, const EnvSpec& env_spec,
                                                          Index slots, Index rows, const SequenceShape& shape,
-                                                         Index state_width) {
-  return std::make_unique<FixedLengthReplay>(memory, env_spec, slots, rows, shape, state_width);
+                                                         Index state_width, Bytes compressed_bytes) {
+  return std::make_unique<FixedLengthReplay>(memory, env_spec, slots, rows, shape, state_width, compressed_bytes);
 }
 
 Index min_fixed_length_rows(const EnvSpec& env_spec, const SequenceShape& shape) {

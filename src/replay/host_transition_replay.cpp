@@ -24,7 +24,7 @@ HostTransitionReplay::HostTransitionReplay(const MemoryScope& memory, const Tran
       loader_(loader),
       sampler_(memory, spec.replay, spec.slots, spec.seed),
       steps_(memory.within("replay"), spec.env_spec, spec.slots.count, spec.replay.per_slot(),
-             {.after = spec.transitions.n_step}),
+             {.after = spec.transitions.n_step}, spec.replay.compressed_bytes),
       batch_(memory.within("batch"), spec.env_spec.spaces(), spec.max_rows(), batches_ahead(spec)) {
   const MemoryScope batch = memory.within("batch");
   if (spec.relabels()) {
@@ -54,6 +54,7 @@ void HostTransitionReplay::after_step(Index slot, std::span<const float> action,
 
 TransitionReplay::Contents HostTransitionReplay::finish_rollout(Device& /*device*/, Index iteration) {
   Contents contents{steps_.tree().count(), steps_.rows_written()};
+  contents.is_shortened = steps_.is_shortened();
   if (loader_.moments() == nullptr && !hindsight_) return contents;
   Random random(spec().seed, Purpose::kNewTransitions, spec().slots.first, iteration);
   Index count = 0;

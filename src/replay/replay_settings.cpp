@@ -43,6 +43,16 @@ ReplaySettings ReplaySettings::read(ConfigReader& config, const ReplaySettings& 
   return settings;
 }
 
+void ReplaySettings::read_compression(ConfigReader& config, Bytes packed_bytes) {
+  constexpr Index kUsualRatio = 8;
+  config.fix_on_resume({"replay.compress", "replay.compressed_bytes"});
+  if (!config.flag("replay.compress", false)) {
+    config.inapplicable("replay.compressed_bytes", "needs replay.compress=true; set that, or remove this");
+    return;
+  }
+  compressed_bytes = config.integer("replay.compressed_bytes", divide_up(packed_bytes, kUsualRatio), {1, kGiB});
+}
+
 BatchShare ReplaySettings::share(Range own) const { return {batch_size, slots, coprime_stride(slots), own}; }
 
 std::vector<std::string> ReplaySettings::halving_overrides() const {

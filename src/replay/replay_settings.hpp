@@ -20,9 +20,12 @@ struct ReplaySettings {
   ReplaySaving saving = ReplaySaving::kAll;
   Index slots = 1;  // of the job
   Index min_per_slot = 1;
+  Bytes compressed_bytes = 0;  // for each observation; 0 if they are not compressed
 
   // `defaults` also gives the slots and the least that each needs.
   static ReplaySettings read(ConfigReader& config, const ReplaySettings& defaults);
+  // After that, for a replay of observations that take `packed_bytes` as they are.
+  void read_compression(ConfigReader& config, Bytes packed_bytes);
 
   // `remaining` is the share of the run.
   double importance_exponent_at(double remaining) const {

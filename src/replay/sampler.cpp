@@ -4,17 +4,29 @@
 #include <array>
 #include <cmath>
 
+#include "core/text.hpp"
+
 namespace lockstep {
 
-ReplayFill all_reduce_fill(const Group& world, const ReplaySettings& settings, Range slots, Index items, Index filled) {
+ReplayFill all_reduce_fill(const Group& world, const ReplaySettings& settings, Range slots, Index items, Index filled,
+                           bool is_shortened) {
   const bool always_draws = items > 0 && settings.min_draws(slots.count) > 0;
   std::array sums = {static_cast<double>(filled), static_cast<double>(items), always_draws ? 1.0 : 0.0,
-                     items > 0 ? 0.0 : 1.0};
+                     items > 0 ? 0.0 : 1.0, is_shortened ? 1.0 : 0.0};
   world.all_reduce_sum(sums);
-  const auto [job_filled, job_items, ranks_that_always_draw, empty_ranks] = sums;
+  const auto [job_filled, job_items, ranks_that_always_draw, empty_ranks, shortened_ranks] = sums;
   // No batch may fall to empty ranks alone.
   return {job_items,
-          job_filled >= static_cast<double>(settings.warmup) && (ranks_that_always_draw > 0 || empty_ranks == 0)};
+          job_filled >= static_cast<double>(settings.warmup) && (ranks_that_always_draw > 0 || empty_ranks == 0),
+          shortened_ranks > 0};
+}
+
+std::string ReplayFill::describe_shortening(const ReplaySettings& settings) const {
+  return fmt::format(
+      "observations do not compress to the {} of replay.compressed_bytes, so the replay drops its oldest sooner than "
+      "replay.capacity would. It holds {} now, and replay_items in the metrics follows that; a new run can raise the "
+      "key",
+      counted(settings.compressed_bytes, "byte"), counted(static_cast<Index>(items), "item"));
 }
 
 ReplaySampler::ReplaySampler(const MemoryScope& memory, const ReplaySettings& settings, Range slots, std::uint64_t seed)
@@ -25,12 +37,6 @@ ReplaySampler::ReplaySampler(const MemoryScope& memory, const ReplaySettings& se
       searches_(memory.host<PriorityTree::Search>("batch/searches", {settings.max_draws(slots.count)})),
       random_(seed, Purpose::kReplay, slots.first, 0) {
   memory.save("counters/batches", batches_);
-}
-
-bool ReplaySampler::is_warm(const Group& world, const PriorityTree& tree, Index filled) {
-  const ReplayFill fill = all_reduce_fill(world, settings_, slots_, tree.count(), filled);
-  job_items_ = fill.items;
-  return fill.is_warm;
 }
 
 std::span<ReplaySampler::Draw> ReplaySampler::draw(const Group& world, const PriorityTree& tree) {

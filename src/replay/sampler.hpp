@@ -11,10 +11,14 @@ namespace lockstep {
 struct ReplayFill {
   double items = 0;
   bool is_warm = false;  // whether learning may go on
+  bool is_shortened = false;
+
+  std::string describe_shortening(const ReplaySettings& settings) const;
 };
 
 // `filled` is what this rank has ever stored, in the units of the capacity. Every rank calls it.
-ReplayFill all_reduce_fill(const Group& world, const ReplaySettings& settings, Range slots, Index items, Index filled);
+ReplayFill all_reduce_fill(const Group& world, const ReplaySettings& settings, Range slots, Index items, Index filled,
+                           bool is_shortened);
 
 // Draws a rank's part of each batch from its own slots.
 class ReplaySampler {
@@ -31,8 +35,9 @@ class ReplaySampler {
   float weight_of(double priority) const { return priority_weight(priority, settings_.priority_exponent); }
 
   // As all_reduce_fill().
-  bool is_warm(const Group& world, const PriorityTree& tree, Index filled);
-  double job_items() const { return job_items_; }
+  ReplayFill fill(const Group& world, const PriorityTree& tree, Index filled, bool is_shortened) const {
+    return all_reduce_fill(world, settings_, slots_, tree.count(), filled, is_shortened);
+  }
 
   void set_importance_exponent(double exponent) { settings_.importance_exponent = exponent; }
   // One draw from each of equal parts of the tree, and none if it is empty. Every rank calls it.
@@ -50,7 +55,6 @@ class ReplaySampler {
   std::span<PriorityTree::Search> searches_;
   Random random_;
   Index batches_ = 0;
-  double job_items_ = 0;
 };
 
 }  // namespace lockstep

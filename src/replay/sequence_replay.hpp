@@ -55,6 +55,8 @@ class SequenceReplay {
   virtual PriorityTree& tree() = 0;
   // In the units of its capacity, counting what has been overwritten.
   virtual Index filled() const = 0;
+  // As StepReplay's.
+  virtual bool is_shortened() const { return false; }
 
   // Before a slot acts.
   virtual void prepare(Index /*slot*/, bool /*starting*/, std::span<const std::byte> /*seen*/,
@@ -93,7 +95,7 @@ std::unique_ptr<SequenceReplay> make_episode_replay(const MemoryScope& memory, c
 // For any other. Its capacity counts observations.
 std::unique_ptr<SequenceReplay> make_fixed_length_replay(const MemoryScope& memory, const EnvSpec& env_spec,
                                                          Index slots, Index rows, const SequenceShape& shape,
-                                                         Index state_width);
+                                                         Index state_width, Bytes compressed_bytes = 0);
 Index min_fixed_length_rows(const EnvSpec& env_spec, const SequenceShape& shape);
 
 }  // namespace lockstep

@@ -44,6 +44,7 @@ class TransitionReplay {
     // With 0, they span the rewards that relabelling gave the last rollout's transitions.
     float min_relabelled_reward = 0;
     float max_relabelled_reward = 0;
+    bool is_shortened = false;  // by observations that compress too little
   };
 
   // It declares "counters/batches", "extremes/most_priority", and the rest under "replay/" and "batch/".

@@ -10,9 +10,10 @@ void read_learning_rate(ConfigReader& config, double adam_epsilon, OffPolicySett
 
 UpdateStats OffPolicyLearner::learn(const Runtime& runtime, const Position& position) {
   after_rollout(runtime, position);
-  const bool is_warm = sampler_.is_warm(runtime.world, priorities(), stored());
-  metrics_.assign(1, {"replay_items", sampler_.job_items()});
-  if (!is_warm) return {0, metrics_, warning()};
+  const ReplayFill fill = sampler_.fill(runtime.world, priorities(), stored(), is_shortened());
+  if (fill.is_shortened && warning().empty()) warn(fill.describe_shortening(settings_.replay));
+  metrics_.assign(1, {"replay_items", fill.items});
+  if (!fill.is_warm) return {0, metrics_, warning()};
 
   begin_updates(runtime.device, settings_.learning_rate.share_at(position));
   sampler_.set_importance_exponent(settings_.replay.importance_exponent_at(position.remaining));

@@ -56,6 +56,8 @@ class OffPolicyLearner : public Learner {
   virtual PriorityTree& priorities() = 0;
   // What this rank has ever stored, in the units of replay.capacity.
   virtual Index stored() const = 0;
+  // By observations that compress too little.
+  virtual bool is_shortened() const { return false; }
   // Before the updates, and during the replay's warm-up too.
   virtual void after_rollout(const Runtime& runtime, const Position& position) = 0;
   // Learns from a batch, and sets its items' priorities.

@@ -9,8 +9,10 @@ namespace lockstep {
 namespace {
 
 // Refuses a device.replay that cannot be had.
-void read_replay_place(ConfigReader& config, const EnvSpec* env_spec, TransitionSettings& transitions) {
-  const std::string refusal = env_spec != nullptr ? refuse_device_replay(*env_spec, transitions) : "";
+void read_replay_place(ConfigReader& config, const EnvSpec* env_spec, TransitionLearnerSettings& settings) {
+  TransitionSettings& transitions = settings.transitions;
+  std::string refusal = env_spec != nullptr ? refuse_device_replay(*env_spec, transitions) : "";
+  if (settings.off_policy.replay.compressed_bytes > 0) refusal = "replay.compress works on the host";
   transitions.needs_host = !refusal.empty();
   const std::string key = kReplayPath.config_key();
   const Value* asked = config.peek(key);
@@ -65,11 +67,12 @@ void read_transition_replay(ConfigReader& config, const AlgorithmContext& contex
       config.flag("algorithm.normalize_observations",
                   common.normalize_observations || has_large_vectors(context.env_spec, common.network.inputs));
   config.fix_on_resume("algorithm.normalize_observations");
-  read_replay_place(config, context.env_spec, settings.transitions);
   common.replay.slots = context.slots;
   if (context.env_spec != nullptr)
     common.replay.min_per_slot = StepReplay::min_rows(*context.env_spec, {.after = settings.transitions.n_step});
   common.replay = ReplaySettings::read(config, common.replay);
+  common.replay.read_compression(config, StepReplay::row_bytes(context.env_spec));
+  read_replay_place(config, context.env_spec, settings);
 }
 
 void read_random_steps(ConfigReader& config, const AlgorithmContext& context, TransitionLearnerSettings& settings) {

@@ -79,8 +79,9 @@ void TransitionLearner::after_rollout(const Runtime& runtime, const Position& po
 
 UpdateStats TransitionLearner::learn(const Runtime& runtime, const Position& position) {
   after_rollout(runtime, position);
-  const ReplayFill fill =
-      all_reduce_fill(runtime.world, settings_.replay, envs_.slots(), contents_.items, contents_.rows_written);
+  const ReplayFill fill = all_reduce_fill(runtime.world, settings_.replay, envs_.slots(), contents_.items,
+                                          contents_.rows_written, contents_.is_shortened);
+  if (fill.is_shortened && warning().empty()) warn(fill.describe_shortening(settings_.replay));
   metrics_.assign(1, {"replay_items", fill.items});
   if (!fill.is_warm) return {0, metrics_, warning()};
 

@@ -18,7 +18,7 @@ std::unique_ptr<SequenceReplay> make_replay(const MemoryScope& memory, const R2d
     return make_episode_replay(memory, envs.env_spec(), slots, settings.off_policy.replay.per_slot(),
                                settings.sequences);
   return make_fixed_length_replay(memory, envs.env_spec(), slots, settings.off_policy.replay.per_slot(),
-                                  settings.sequences, state_width);
+                                  settings.sequences, state_width, settings.off_policy.replay.compressed_bytes);
 }
 
 std::unique_ptr<SequenceGradient> make_gradient(const LearnerContext& context, const R2d2Settings& settings,

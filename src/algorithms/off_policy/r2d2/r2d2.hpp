@@ -26,6 +26,7 @@ class R2d2 final : public OffPolicyLearner {
  private:
   PriorityTree& priorities() override { return replay_->tree(); }
   Index stored() const override { return replay_->filled(); }
+  bool is_shortened() const override { return replay_->is_shortened(); }
   void after_rollout(const Runtime& runtime, const Position& position) override;
   void update(const Runtime& runtime, std::span<const ReplaySampler::Draw> draws) override;
   Index summarize(const Runtime& runtime, std::vector<Metric>& metrics) override;

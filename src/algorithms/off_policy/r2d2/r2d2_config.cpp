@@ -5,6 +5,7 @@
 
 #include "algorithms/off_policy/r2d2/r2d2.hpp"
 #include "nn/architectures.hpp"
+#include "replay/step_replay.hpp"
 
 namespace lockstep {
 namespace {
@@ -121,6 +122,12 @@ std::shared_ptr<const AlgorithmConfig> read_r2d2(ConfigReader& config, const Alg
        .importance_exponent = 0.4,
        .slots = context.slots,
        .min_per_slot = games || env_spec == nullptr ? 1 : min_fixed_length_rows(*env_spec, settings.sequences)});
+  if (games) {
+    config.inapplicable("replay.compress",
+                        "does not apply to this environment, whose games are kept as moves; remove it");
+  } else {
+    common.replay.read_compression(config, StepReplay::row_bytes(env_spec));
+  }
   if (env_spec == nullptr) return nullptr;
   require_discrete_action(config, env_spec, false);
   const Index longest = settings.sequences.longest(*env_spec);
