@@ -8,12 +8,16 @@ set_target_properties(lockstep_commands PROPERTIES UNITY_BUILD ON UNITY_BUILD_BA
 add_executable(lockstep main.cpp)
 target_link_libraries(lockstep PRIVATE lockstep_commands)
 
-# For `./run wheel`. Debian's shared HDF5 needs curl, and with it thirty other libraries; its static one does without.
+# Debian's shared HDF5 needs curl, and with it thirty other libraries and 5 MiB of every process. Its static one does
+# without, and is taken wherever it links.
 list(GET HDF5_C_LIBRARIES 0 shared_hdf5)
 cmake_path(REPLACE_EXTENSION shared_hdf5 LAST_ONLY .a OUTPUT_VARIABLE static_hdf5)
-add_executable(lockstep_for_wheel EXCLUDE_FROM_ALL main.cpp)
-target_link_libraries(lockstep_for_wheel PRIVATE lockstep_commands)
 if(EXISTS ${static_hdf5})
-  target_link_libraries(lockstep_for_wheel PRIVATE lockstep_runtime ${static_hdf5})
-  target_link_options(lockstep_for_wheel PRIVATE LINKER:--as-needed)
+  include(CheckCXXSourceCompiles)
+  set(CMAKE_REQUIRED_LIBRARIES ${static_hdf5} ${HDF5_C_LIBRARIES})
+  check_cxx_source_compiles("extern \"C\" int H5open(); int main() { return H5open(); }" LOCKSTEP_STATIC_HDF5_LINKS)
+endif()
+if(LOCKSTEP_STATIC_HDF5_LINKS)
+  target_link_libraries(lockstep PRIVATE lockstep_runtime ${static_hdf5})
+  target_link_options(lockstep PRIVATE LINKER:--as-needed)
 endif()
