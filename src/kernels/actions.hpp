@@ -38,11 +38,11 @@ struct ChooseActions {
       return;
     }
     Random random = key.of_row(row);
-    distribution.choose(row, &random, action);
+    const float log_probability = distribution.choose(row, &random, action);
     if (log_probabilities.empty()) return;
     const Index kept = keeps_outputs ? distribution.output_width : 0;
     const DeviceSpan<float> own = log_probabilities.subspan(row * (1 + kept), 1 + kept);
-    own[0] = distribution.score(row, action).log_probability;
+    own[0] = log_probability;
     for (Index i = 0; i < kept; ++i) own[1 + i] = distribution.outputs[row * kept + i];
   }
 };

@@ -139,8 +139,9 @@ struct ActionDistribution {
     return (action[head.action + i] - outputs[row * output_width + head.output + i]) * expf(-log_std[head.log_std + i]);
   }
 
-  // A sample or, without `random`, the most likely action.
-  LOCKSTEP_HOST_DEVICE void choose(Index row, Random* random, DeviceSpan<float> action) const {
+  // A sample and its log-probability or, without `random`, the most likely action.
+  LOCKSTEP_HOST_DEVICE float choose(Index row, Random* random, DeviceSpan<float> action) const {
+    float log_probability = 0;
     for (Index h = 0; h < heads.size(); ++h) {
       const HeadLayout head = heads[h];
       if (!counts(head, action)) {
@@ -149,14 +150,23 @@ struct ActionDistribution {
       }
       if (head.log_std < 0) {
         const Categorical options = categorical(row, head);
-        action[head.action] = static_cast<float>(random != nullptr ? options.sample(*random) : options.mode());
+        const Index option = random != nullptr ? options.sample(*random) : options.mode();
+        action[head.action] = static_cast<float>(option);
+        log_probability += options.log_probability(option);
         continue;
       }
       for (Index i = 0; i < head.size; ++i) {
-        const float noise = random != nullptr ? random->normal() * expf(log_std[head.log_std + i]) : 0;
-        action[head.action + i] = outputs[row * output_width + head.output + i] + noise;
+        const float mean = outputs[row * output_width + head.output + i];
+        action[head.action + i] = mean;
+        if (random == nullptr) continue;
+        const float deviation = expf(log_std[head.log_std + i]);
+        action[head.action + i] += random->normal() * deviation;
+        // Of the action as it was rounded, which is what learning will score.
+        const float z = (action[head.action + i] - mean) / deviation;
+        log_probability -= 0.5F * z * z + log_std[head.log_std + i] + kLogRootTwoPi;
       }
     }
+    return log_probability;
   }
 
   LOCKSTEP_HOST_DEVICE ActionScore score(Index row, DeviceSpan<const float> action) const {

@@ -47,6 +47,9 @@ struct MlpPpoGradient : MlpBlock {
   DeviceSpan<float> block_totals;  // [blocks, totals_size]: gradients laid out as the parameters, then loss statistics
   Index totals_size = 0;
   Index log_std_offset = 0;
+  // If given, a CPU does the work in a way of its own. It takes the records as they have been chosen, and adds to one
+  // block.
+  DeviceSpan<float> cpu_scratch = {};
 
   LOCKSTEP_HOST_DEVICE Index blocks() const { return block_totals.size() / totals_size; }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/mlp_scratch.hpp"
+
 namespace lockstep {
 namespace {
 
@@ -28,6 +30,22 @@ bool FusedMlp::suits(const PolicyDescription& description) {
          std::all_of(graph.layers().begin() + 1, graph.layers().end(), is_small_dense) &&
          tile_fits(graph, Mlp::kMinTileRows);
 }
+
+bool FusedMlp::suits_cpu(const PolicyDescription& description) {
+  const Graph& graph = description.graph;
+  if (!suits(description) || graph.size() > MlpScratch::kMaxLayers) return false;
+  for (Index layer = 1; layer < graph.size(); ++layer) {
+    const LayerSpec& spec = graph[layer];
+    const bool is_output = layer == description.action_layer || layer == description.value_layer;
+    const bool follows_hidden = spec.inputs.front() > 0;
+    const bool has_tiles = spec.width % MlpScratch::kWidthStep == 0 && spec.width <= MlpScratch::kMaxWidth &&
+                           (spec.activation == Activation::kTanh || spec.activation == Activation::kRelu);
+    if ((follows_hidden && spec.inputs.front() != layer - 1) || !(is_output ? follows_hidden : has_tiles)) return false;
+  }
+  return true;
+}
+
+Index FusedMlp::cpu_scratch_floats() const { return MlpScratch(layers_).size; }
 
 FusedMlp::FusedMlp(const MemoryScope& memory, const PolicyDescription& description, const Network& network)
     : staged_layers_(memory, "fused MLP layers", {description.graph.size() - 1}) {

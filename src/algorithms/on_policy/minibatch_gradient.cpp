@@ -64,7 +64,7 @@ void MinibatchGradient::queue(Device& device, Index minibatch) const {
       loss_.add_fused_gradient(device, samples, records_of(samples.chosen));
     } else {
       device.launch(samples);
-      add_by_layers(device, samples.chosen, {samples.chosen.size()});
+      add_samples(device, samples.chosen, {samples.chosen.size()});
     }
   }
 }
@@ -77,7 +77,7 @@ void MinibatchGradient::add_without_padding(Device& device, Index minibatch) con
     const Index sample = minibatches_.sample(minibatch, row);
     if (trajectory_.endings.host[sample] != Ending::kPadding) samples[count++] = sample;
     if (count < samples_.size() && (count == 0 || row + 1 < minibatches_.rows)) continue;
-    add_by_layers(device, samples_.subspan(0, count), {.rows = count, .ragged = count < samples_.size()});
+    add_samples(device, samples_.subspan(0, count), {.rows = count, .ragged = count < samples_.size()});
     count = 0;
   }
 }
@@ -87,8 +87,8 @@ void MinibatchGradient::add_packed_slices(Device& device, Index minibatch) const
     const PackedSlices::Chunk chunk = packed_.value().chunk(minibatch, number);
     if (chunk.samples.empty()) continue;
     policy_.network().load_states(device, trajectory_.recurrent_states, chunk.first_states.size(), chunk.first_states);
-    add_by_layers(device, chunk.samples,
-                  {.rows = chunk.samples.size(), .lengths = chunk.lengths, .ragged = chunk.has_gaps});
+    add_samples(device, chunk.samples,
+                {.rows = chunk.samples.size(), .lengths = chunk.lengths, .ragged = chunk.has_gaps});
   }
 }
 
@@ -106,8 +106,7 @@ void MinibatchGradient::add_slices(Device& device) const {
                               agent_.optimizer.control()};
     device.launch(slices);
     policy_.network().load_states(device, trajectory_.recurrent_states, count, slices.first_states);
-    add_by_layers(device, slices.chosen,
-                  {.rows = rows, .lengths = slice_lengths_.first(count), .resets = slices.resets});
+    add_samples(device, slices.chosen, {.rows = rows, .lengths = slice_lengths_.first(count), .resets = slices.resets});
   }
 }
 
@@ -115,8 +114,9 @@ Records MinibatchGradient::records_of(DeviceSpan<const Index> samples) const {
   return {trajectory_.observations, record_bytes_, samples.size(), samples};
 }
 
-void MinibatchGradient::add_by_layers(Device& device, DeviceSpan<const Index> samples, const Batch& batch) const {
+void MinibatchGradient::add_samples(Device& device, DeviceSpan<const Index> samples, const Batch& batch) const {
   const Records records = records_of(samples);
+  if (loss_.add_gradient_in_tiles(device, records)) return;
   policy_.loader().load(device, records, policy_.network());
   policy_.network().forward(device, batch);
   loss_.add_gradient(device, records, batch);

@@ -14,6 +14,8 @@ class SampleLoss {
 
   // After a forward pass on the records, adds their gradient and their loss statistics.
   virtual void add_gradient(Device& device, const Records& records, const Batch& batch) const = 0;
+  // On a CPU: does the forward pass too, if it has a fused way, and says whether it has.
+  virtual bool add_gradient_in_tiles(Device& /*device*/, const Records& /*records*/) const { return false; }
   // Whether one kernel can choose the samples and do all of that, in add_fused_gradient().
   virtual bool is_fused() const { return false; }
   virtual void add_fused_gradient(Device& /*device*/, const ChooseSamples& /*samples*/,
@@ -34,7 +36,7 @@ class MinibatchGradient {
 
  private:
   Records records_of(DeviceSpan<const Index> samples) const;
-  void add_by_layers(Device& device, DeviceSpan<const Index> samples, const Batch& batch) const;
+  void add_samples(Device& device, DeviceSpan<const Index> samples, const Batch& batch) const;
   void add_without_padding(Device& device, Index minibatch) const;
   void add_slices(Device& device) const;
   void add_packed_slices(Device& device, Index minibatch) const;

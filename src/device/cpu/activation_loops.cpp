@@ -1,9 +1,10 @@
 #include "device/cpu/functor_loop.hpp"
+#include "device/cpu/layer_tanh.hpp"
 
 namespace lockstep {
 
 void loop_over(const BiasActivate<Tanh>& functor, VectorSet set, Range rows, Range columns) {
-  loop_over<BiasActivate<Tanh>>(functor, set, rows, columns);
+  loop_over<BiasActivate<LayerTanh>>({functor.values, functor.bias}, set, rows, columns);
 }
 
 void loop_over(const BiasActivate<Elu>& functor, VectorSet set, Range rows, Range columns) {

@@ -7,6 +7,7 @@
 #include "device/cpu/convolutions.hpp"
 #include "device/cpu/gemm.hpp"
 #include "device/cpu/kernel_loops.hpp"
+#include "device/cpu/mlp_gradient.hpp"
 #include "device/stepwise_lstm.hpp"
 #include "memory/host_pages.hpp"
 
@@ -26,7 +27,12 @@ class CpuDevice final : public Device {
   DeviceResource pin(std::span<std::byte> /*host*/) override { return {}; }
   void launch(const Kernel& kernel) override {
     progress().step();
-    run_kernel(kernel, set_, cores_);
+    const auto* mlp = std::get_if<InBlocks<MlpPpoGradient>>(&kernel);
+    if (mlp != nullptr && !mlp->body.cpu_scratch.empty()) {
+      add_mlp_gradient(mlp->body, set_);
+    } else {
+      run_kernel(kernel, set_, cores_);
+    }
   }
   void synchronize() override {}
 

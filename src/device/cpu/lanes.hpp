@@ -26,6 +26,20 @@ void unrolled(const Body& body) {
   (std::make_integer_sequence<int, kCount>());
 }
 
+// Copies a block of 4 x 4 whose columns have no gaps to one whose rows have none.
+inline void transpose_four(Strided source, float* target, Index stride) {
+  using Four = Lanes<4>::Vector;
+  const auto column = [&](Index i) -> Four { return Lanes<4>::at(source.address(0, i)); };
+  const Four ab_low = __builtin_shufflevector(column(0), column(1), 0, 4, 1, 5);
+  const Four ab_high = __builtin_shufflevector(column(0), column(1), 2, 6, 3, 7);
+  const Four cd_low = __builtin_shufflevector(column(2), column(3), 0, 4, 1, 5);
+  const Four cd_high = __builtin_shufflevector(column(2), column(3), 2, 6, 3, 7);
+  Lanes<4>::at(target) = __builtin_shufflevector(ab_low, cd_low, 0, 1, 4, 5);
+  Lanes<4>::at(target + stride) = __builtin_shufflevector(ab_low, cd_low, 2, 3, 6, 7);
+  Lanes<4>::at(target + 2 * stride) = __builtin_shufflevector(ab_high, cd_high, 0, 1, 4, 5);
+  Lanes<4>::at(target + 3 * stride) = __builtin_shufflevector(ab_high, cd_high, 2, 3, 6, 7);
+}
+
 // A block of a product's output, while it is in registers.
 template <int kLanes, int kRows, int kVectors>
 struct Tile {

@@ -75,25 +75,12 @@ class PanelTiles {
     const Index fours = source.row_stride == 1 ? width / 4 * 4 : 0;
     for (Index column = 0; column < fours; column += 4) {
       for (Index step = 0; step + 4 <= depth; step += 4)
-        transpose_four(source.from(step, column), strip + step * kWidth + column);
+        transpose_four(source.from(step, column), strip + step * kWidth + column, kWidth);
     }
     for (Index column = depth % 4 == 0 ? fours : 0; column < width; ++column) {
       for (Index step = column < fours ? depth / 4 * 4 : 0; step < depth; ++step)
         strip[step * kWidth + column] = source.at(step, column);
     }
-  }
-
-  static void transpose_four(Strided source, float* target) {
-    using Four = Lanes<4>::Vector;
-    const auto column = [&](Index i) -> Four { return Lanes<4>::at(source.address(0, i)); };
-    const Four ab_low = __builtin_shufflevector(column(0), column(1), 0, 4, 1, 5);
-    const Four ab_high = __builtin_shufflevector(column(0), column(1), 2, 6, 3, 7);
-    const Four cd_low = __builtin_shufflevector(column(2), column(3), 0, 4, 1, 5);
-    const Four cd_high = __builtin_shufflevector(column(2), column(3), 2, 6, 3, 7);
-    Lanes<4>::at(target) = __builtin_shufflevector(ab_low, cd_low, 0, 1, 4, 5);
-    Lanes<4>::at(target + kWidth) = __builtin_shufflevector(ab_low, cd_low, 2, 3, 6, 7);
-    Lanes<4>::at(target + 2 * kWidth) = __builtin_shufflevector(ab_high, cd_high, 0, 1, 4, 5);
-    Lanes<4>::at(target + 3 * kWidth) = __builtin_shufflevector(ab_high, cd_high, 2, 3, 6, 7);
   }
 
   template <int kRows>

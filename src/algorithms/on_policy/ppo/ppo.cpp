@@ -31,6 +31,10 @@ Ppo::Ppo(const RolloutContext& context, const PpoSettings& settings)
   const MemoryScope activations = context.memory.within("activations");
   const Index rows = policy().network().max_rows();
   log_std_gradients_ = activations.device<float>("log_std gradient", {rows, deviations});
+  if (settings.may_fuse && !trains_on_gpu(policy().network()) && FusedMlp::suits_cpu(policy().description())) {
+    cpu_mlp_.emplace(context.memory, policy().description(), policy().network());
+    cpu_scratch_ = activations.device<float>("tiles", {cpu_mlp_->cpu_scratch_floats()});
+  }
   if (policy().fused() == nullptr) return;
   const Index size = agent().backward.totals().size();
   block_totals_ = activations.device<float>("gradients of blocks", {max_fused_blocks(rows, size), size});
@@ -54,6 +58,7 @@ void Ppo::prepare_updates(const Runtime& runtime) {
 }
 
 void Ppo::prepare_made_up_updates(Device& device) {
+  if (cpu_mlp_) cpu_mlp_->sync_to_device(device);
   device.launch(StandardizeAdvantages{standardizations_, advantage_totals_.device});
 }
 
@@ -92,21 +97,33 @@ void Ppo::add_gradient(Device& device, const Records& records, const Batch& batc
   backward.add_columns(device, backward.loss_stats(), loss.row_stats);
 }
 
-void Ppo::add_fused_gradient(Device& device, const ChooseSamples& samples, const Records& records) const {
+MlpPpoGradient Ppo::fused_kernel(Device& device, const Mlp& mlp, const Records& records) const {
   const Network& network = policy().network();
+  return {.mlp = mlp,
+          .load = policy().loader().vector_load(device, records, network),
+          .action_outputs = network.output(policy().description().action_layer, records.count),
+          .values = network.output(policy().description().value_layer, records.count),
+          .loss = loss_of(records),
+          .block_totals = agent().backward.totals(),
+          .totals_size = agent().backward.totals().size(),
+          .log_std_offset = network.layout().tensors().back().offset,
+          .cpu_scratch = cpu_scratch_};
+}
+
+bool Ppo::add_gradient_in_tiles(Device& device, const Records& records) const {
+  if (cpu_mlp_)
+    device.launch(InBlocks<MlpPpoGradient>{fused_kernel(device, cpu_mlp_->for_rows(records.count), records)});
+  return cpu_mlp_.has_value();
+}
+
+void Ppo::add_fused_gradient(Device& device, const ChooseSamples& samples, const Records& records) const {
   const DeviceSpan<float> totals = agent().backward.totals();
   const Mlp mlp = policy().fused()->for_rows(records.count);
   const Index blocks = std::min(divide_up(records.count, mlp.tile_rows), block_totals_.size() / totals.size());
   if (!policy().loader().has_one_vector_load()) device.launch(samples);
-  const MlpPpoGradient kernel{.mlp = mlp,
-                              .samples = samples,
-                              .load = policy().loader().vector_load(device, records, network),
-                              .action_outputs = network.output(policy().description().action_layer, records.count),
-                              .values = network.output(policy().description().value_layer, records.count),
-                              .loss = loss_of(records),
-                              .block_totals = block_totals_.subspan(0, blocks * totals.size()),
-                              .totals_size = totals.size(),
-                              .log_std_offset = network.layout().tensors().back().offset};
+  MlpPpoGradient kernel = fused_kernel(device, mlp, records);
+  kernel.samples = samples;
+  kernel.block_totals = block_totals_.subspan(0, blocks * totals.size());
   device.launch(InBlocks<MlpPpoGradient>{kernel});
   device.launch(SumColumns{totals, kernel.block_totals, blocks, samples.first_row > 0});
 }

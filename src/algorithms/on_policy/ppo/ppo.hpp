@@ -17,6 +17,7 @@ class Ppo final : public OnPolicyLearner {
   void prepare_updates(const Runtime& runtime) override;
   void prepare_made_up_updates(Device& device) override;
   void add_gradient(Device& device, const Records& records, const Batch& batch) const override;
+  bool add_gradient_in_tiles(Device& device, const Records& records) const override;
   bool is_fused() const override { return policy().fused() != nullptr; }
   void add_fused_gradient(Device& device, const ChooseSamples& samples, const Records& records) const override;
   void queue_statistics(Device& device) override { device.download(host_log_std_, log_std()); }
@@ -24,6 +25,7 @@ class Ppo final : public OnPolicyLearner {
 
   DeviceSpan<float> log_std() const { return head_.log_std_in(agent().network, agent().network.parameters()); }
   PpoLoss loss_of(const Records& records) const;
+  MlpPpoGradient fused_kernel(Device& device, const Mlp& mlp, const Records& records) const;
 
   const PpoSettings& settings_;
   const DistributionHead& head_;
@@ -35,6 +37,8 @@ class Ppo final : public OnPolicyLearner {
   std::span<float> host_log_std_;
   DeviceSpan<float> log_std_gradients_;
   DeviceSpan<float> block_totals_;  // of the fused kernel
+  std::optional<FusedMlp> cpu_mlp_;
+  DeviceSpan<float> cpu_scratch_;
 };
 
 }  // namespace lockstep

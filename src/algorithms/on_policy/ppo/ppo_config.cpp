@@ -59,6 +59,8 @@ PpoSettings read_actor_critic(ConfigReader& config, const AlgorithmContext& cont
   const EnvSpec* env_spec = context.env_spec;
   PpoSettings settings;
   settings.uses_ratio = uses_ratio;
+  if (const Value* fused = config.peek(kFusedMlpPath.config_key()))
+    settings.may_fuse = parse_flag(fused->text) != false;
   read_rollout(config, context, defaults.rollout_steps, true, settings);
   settings.learning_rate = read_schedule(config, "algorithm.learning_rate",
                                          {defaults.learning_rate, Schedule::Shape::kLinear}, {0, 1}, uses_ratio);

@@ -15,6 +15,7 @@ struct PpoSettings : OnPolicySettings {
   bool scale_actions = false;
   float bounds_weight = 0;
   float initial_log_std = 0;
+  bool may_fuse = true;  // on a CPU
 };
 
 NetworkSettings read_actor_critic_network(ConfigReader& config, const AlgorithmContext& context);
