@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What the batch scripts share: starting the ranks, passing on Slurm's warning, and requeueing. See docs/clusters.md.
+# What the batch scripts share: starting the ranks, passing on Slurm's warning, and requeueing. See docs/how-to/slurm.md.
 
 home=$(dirname -- "$(dirname -- "${BASH_SOURCE[0]}")")
 program=${LOCKSTEP_PROGRAM:-$home/build/bin/lockstep}

@@ -5,7 +5,7 @@
 
 namespace lockstep {
 
-// The deterministic policy, from raw observations to actions. docs/converting.md lists its inputs and outputs.
+// The deterministic policy, from raw observations to actions. docs/reference/exports.md lists its inputs and outputs.
 OnnxGraph onnx_policy(const SavedPolicy& policy);
 
 }  // namespace lockstep

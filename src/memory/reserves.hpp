@@ -4,8 +4,9 @@
 
 #include "core/types.hpp"
 
-// Memory that libraries take for themselves, and that a plan can therefore only estimate. docs/memory.md says where
-// each figure comes from. A job measures what it finds at start-up, and plans with that: on the host, where it is more.
+// Memory that libraries take for themselves, and that a plan can therefore only estimate. docs/explanations/memory.md
+// says where each figure comes from. A job measures what it finds at start-up, and plans with that: on the host, where
+// it is more.
 namespace lockstep::reserve {
 
 // Memory that depends on the libraries a site has built with: what they hold once loaded, and what running adds.

@@ -2,7 +2,7 @@
 
 namespace lockstep {
 
-// One core's arithmetic against the GPU's launches alone. docs/speed.md says where the figures come from.
+// One core's arithmetic against the GPU's launches alone. docs/explanations/speed.md says where the figures come from.
 std::string advise_on_small_job(const Settings& settings, const Plan& plan) {
   constexpr double kCoreMultiplyAddsPerSecond = 30e9;
   constexpr double kCallSeconds = 2.5e-6;

@@ -65,7 +65,7 @@ struct StopSettings {
   double stall_timeout_seconds = 0;
 };
 
-// A config, read and checked. docs/config.md describes each key.
+// A config, read and checked. docs/reference/config.md describes each key.
 struct Settings {
   Document document;
   ResolvedConfig resolved;

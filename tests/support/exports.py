@@ -73,7 +73,7 @@ def trained(name, *overrides, out="run"):
 
 @contextlib.contextmanager
 def edited(model):
-    """Opens a file for changes, as docs/checkpoints.md describes."""
+    """Opens a file for changes, as docs/reference/checkpoints.md describes."""
     with h5py.File(model, "r+") as file:
         file.visititems(lambda _, item: item.attrs.__delitem__("xxh3_64") if "xxh3_64" in item.attrs else None)
         yield file

@@ -6,7 +6,8 @@
 
 namespace lockstep {
 
-// The env section of a config whose environment is written in Python. docs/python-environments.md describes each key.
+// The env section of a config whose environment is written in Python. docs/reference/python-environments.md describes
+// each key.
 struct PythonSettings {
   std::string id;  // with its prefix
   Value options;

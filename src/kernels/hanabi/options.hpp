@@ -4,7 +4,7 @@
 
 namespace lockstep::hanabi {
 
-// The keys of env.options, which docs/hanabi.md explains.
+// The keys of env.options, which docs/reference/hanabi.md explains.
 struct Options {
   Variant variant;
   bool belief = false;

@@ -89,7 +89,7 @@ def test_another_working_folder_and_a_run_under_a_folder_named_cluster(cluster):
 
 def test_the_documented_way_to_set_memory(cluster):
     """From within a job that was given --mem, such as an interactive one, whose variables the new job inherits."""
-    (option,) = re.findall(r"^sbatch .*(--mem\S+)", (ROOT / "docs/clusters.md").read_text(), re.MULTILINE)
+    (option,) = re.findall(r"^sbatch .*(--mem\S+)", (ROOT / "docs/how-to/slurm.md").read_text(), re.MULTILINE)
     job = cluster.submit(option, script("cpu"), CARTPOLE, *BRIEF, "--out", "run", env={"SLURM_MEM_PER_NODE": "10"})
     job.finish()
     assert option == f"--mem-per-cpu={job['MinMemoryCPU']}"

@@ -196,7 +196,7 @@ def test_the_manuals_lines_balance_the_pole_without_lockstep():
     run("train", CARTPOLE, "--out", "run")
     for suffix in ("onnx", "safetensors", "npz"):
         assert run("convert", "run/checkpoints/best", f"cartpole.{suffix}").stderr == ""
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "converting.md").read_text(), re.DOTALL)
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/reference/exports.md").read_text(), re.DOTALL)
     from_onnx, from_safetensors, from_npz, back = blocks
     in_onnx, in_torch = {}, {}
     exec(from_onnx, in_onnx)

@@ -113,7 +113,7 @@ def test_every_translation_names_a_key_of_the_manual():
     keys = set(
         re.findall(r"\b(?:algorithm|network|replay|env)\.[a-z_]+", (ROOT / "src/config/foreign_keys.cpp").read_text())
     )
-    manual = "".join((ROOT / "docs" / page).read_text() for page in PAGES)
+    manual = "".join((ROOT / "docs/reference" / page).read_text() for page in PAGES)
     assert len(keys) > 30
     assert {key for key in keys if f"| `{key}` |" not in manual} == set()
 
@@ -205,7 +205,7 @@ def test_the_manual_lists_every_key_with_its_default(algorithm, env):
     """A table has a column of defaults, or one for each algorithm with a dash where the key does not apply."""
     defaults, column = {}, None
     for page in PAGES:
-        for line in (ROOT / "docs" / page).read_text().splitlines():
+        for line in (ROOT / "docs/reference" / page).read_text().splitlines():
             key, *cells = (cell.strip() for cell in line.strip("|").split("|"))
             if not line.startswith("|"):
                 column = None

@@ -26,7 +26,7 @@ struct ActorCriticDefaults {
   double initial_log_std = 0;  // of scaled actions
 };
 
-// docs/on-policy.md gives the rules.
+// docs/reference/on-policy.md gives the rules.
 ActorCriticDefaults ppo_defaults(const JobSummary& job);
 double default_log_std(Index total_steps);
 // It divides `rollout_steps`.
