@@ -1,4 +1,5 @@
 import re
+import shutil
 import sys
 from pathlib import Path
 
@@ -6,12 +7,15 @@ import pytest
 import yaml
 from harness import CONFIGS, MINIMAL, ROOT, plan, run
 
-PAGES = ["config.md", "algorithms.md", "networks.md", "on-policy.md", "off-policy.md", "inputs.md"]
+PAGES = ["config.md", "algorithms.md", "networks.md", "on-policy.md", "off-policy.md", "inputs.md", "agents.md"]
+PAGES += ["python-environments.md"]
+YAML_BLOCK = r"(?s)```yaml\n(.*?)```"
+PYTHON = {"LOCKSTEP_PYTHON": sys.executable}
 
 
 def resolve(content, *overrides):
     Path("my config.yaml").write_bytes(content if isinstance(content, bytes) else content.encode())
-    run("train", "my config.yaml", *overrides, "stop.after_steps=1", "--out", "run", status=75)
+    run("train", "my config.yaml", *overrides, "stop.after_steps=1", "--out", "run", status=75, env=PYTHON)
     return yaml.safe_load(Path("run/config.yaml").read_text())
 
 
@@ -113,7 +117,7 @@ def test_every_translation_names_a_key_of_the_manual():
     keys = set(
         re.findall(r"\b(?:algorithm|network|replay|env)\.[a-z_]+", (ROOT / "src/config/foreign_keys.cpp").read_text())
     )
-    manual = "".join((ROOT / "docs/reference" / page).read_text() for page in PAGES)
+    manual = "".join(map(manual_page, PAGES))
     assert len(keys) > 30
     assert {key for key in keys if f"| `{key}` |" not in manual} == set()
 
@@ -186,52 +190,148 @@ def test_sizes_mean_what_they_say(minimal):
 
 def flattened(mapping, prefix=""):
     for name, value in mapping.items():
-        yield from flattened(value, f"{prefix}{name}.") if isinstance(value, dict) else [(prefix + name, value)]
+        is_section = isinstance(value, dict) and value and prefix + name != "env.options"
+        yield from flattened(value, f"{prefix}{name}.") if is_section else [(prefix + name, value)]
 
 
-@pytest.mark.parametrize(
-    ("algorithm", "env"),
-    [
-        ("ppo", "Pendulum-v1"),
-        ("a2c", "Pendulum-v1"),
-        ("her", "BitFlip-v0"),
-        ("d4pg", "Pendulum-v1"),
-        ("r2d2", "CartPole-v1"),
-        *((name, "Pendulum-v1") for name in ("sac", "td3", "ddpg")),
-        *((name, "CartPole-v1") for name in ("dqn", "pqn")),
-    ],
-)
-def test_the_manual_lists_every_key_with_its_default(algorithm, env):
-    """A table has a column of defaults, or one for each algorithm with a dash where the key does not apply."""
-    defaults, column = {}, None
-    for page in PAGES:
-        for line in (ROOT / "docs/reference" / page).read_text().splitlines():
-            key, *cells = (cell.strip() for cell in line.strip("|").split("|"))
-            if not line.startswith("|"):
-                column = None
-            elif key == "Key":
-                column = next(
-                    (i for i, cell in enumerate(cells) if cell == "Default" or f"`{algorithm}`" in cell), None
-                )
-            elif re.fullmatch(r"`(seed|total_steps|\w+\.\w+)`", key) and column is not None and cells[column] != "-":
-                defaults[key.strip("`")] = cells[column]
-    config = dict(flattened(resolve(MINIMAL, f"env.id={env}", f"algorithm.name={algorithm}")))
-    config = {key: value for key, value in config.items() if not key.startswith("env.options.")}
-    for key in (
-        "env.options",
-        "eval.env",
-        "network.inputs",
-        "env.vector",
-        "env.reports_success",
-        "env.metrics",
-    ):  # the last three are for Python environments
-        del defaults[key]
-    assert defaults.keys() == config.keys()
-    for key, default in defaults.items():
-        if re.fullmatch("`[^`]*`", default) and key != "stop.after_steps":
-            assert yaml.safe_load(default.strip("`")) == config[key], key
+def settings_of(algorithm, *overrides):
+    shutil.rmtree("run", ignore_errors=True)
+    job = [f"env.id={ENVIRONMENTS[algorithm]}", f"algorithm.name={algorithm}", *overrides]
+    return dict(flattened(resolve(MINIMAL, *job)))
+
+
+def manual_page(page):
+    return (ROOT / "docs/reference" / page).read_text()
+
+
+def tables(page, first_heading):
+    """Each row of the page's tables that start with this heading, as its first cell and the others by heading."""
+    for table in re.findall(
+        rf"^\| {re.escape(first_heading)} \|.*\n\|-.*\n(?:\|.*\n)+", manual_page(page), re.MULTILINE
+    ):
+        headings, _, *rows = ([cell.strip() for cell in line.strip("|").split("|")] for line in table.splitlines())
+        for first, *cells in rows:
+            yield first.strip("`"), dict(zip(headings[1:], cells, strict=True))
+
+
+def documented(algorithm):
+    """Keys and defaults. A table has a column of them, or one for each algorithm with a dash where none applies."""
+    return [
+        (key, cell)
+        for page in PAGES
+        for key, cells in tables(page, "Key")
+        for heading, cell in cells.items()
+        if (heading == "Default" or f"`{algorithm}`" in heading) and cell != "-"
+    ]
+
+
+def assert_defaults(algorithm, config, keys):
+    """A cell that starts with a value in backticks gives the default. Exceptions may follow a semicolon."""
+    for key, cell in documented(algorithm):
+        if key in keys and (default := re.fullmatch("`([^`]*)`(;.*)?", cell)):
+            assert yaml.safe_load(default[1]) == config[key], key
+
+
+ENVIRONMENTS = {
+    **dict.fromkeys(["ppo", "mappo", "a2c", "d4pg", "sac", "td3", "ddpg"], "Pendulum-v1"),
+    **dict.fromkeys(["dqn", "pqn", "r2d2"], "CartPole-v1"),
+    "her": "BitFlip-v0",
+}
+WITH_GROUPS = ["ppo", "mappo", "a2c"]
+WITH_REPLAY = ["sac", "td3", "ddpg", "dqn", "her", "d4pg", "r2d2"]
+ACTOR_CRITICS_WITH_REPLAY = ["sac", "td3", "ddpg", "her", "d4pg"]
+BRIEF_ROLLOUT = ["env.count=1", "algorithm.rollout_steps=4", "eval.episodes=0"]
+AGENT_KEYS = ["agents.teams", "agents.ids", "eval.opponent"]
+IMAGE_KEYS = ["network.filters", "network.kernels", "network.strides", "network.convolution_norm"]
+PYTHON_KEYS = [key for key, cells in tables("python-environments.md", "Key") if "Default" in cells]
+PYTHON_KEYS = [key for key in PYTHON_KEYS if key not in ("env.options", "env.api")]
+# Keys that a config has only in some case: the algorithms, the overrides that make the case, and the keys.
+CASES = {
+    "adaptive": (["ppo", "mappo"], ["algorithm.learning_rate_schedule=adaptive"], ["algorithm.desired_kl"]),
+    "atoms": (["sac", "td3", "ddpg"], ["algorithm.atoms=5"], ["algorithm.value_min", "algorithm.value_max"]),
+    "bounds": (ACTOR_CRITICS_WITH_REPLAY, ["algorithm={action_bounds: null, updates: 1}"], ["algorithm.action_bounds"]),
+    "compression": (WITH_REPLAY, ["replay.compress=true", "algorithm.updates=1"], ["replay.compressed_bytes"]),
+    "labels": (["r2d2"], ["env={id: Hanabi-Small-v0, options: {labels: true}}"], ["algorithm.label_weight"]),
+    "groups": (["ppo", "a2c"], ["env.id=Hanabi-Small-v0"], ["agents.groups", "self_play.pool", *AGENT_KEYS]),
+    "self-play": (
+        WITH_GROUPS,
+        ["env.id=Hanabi-Small-v0", "self_play.pool=2"],
+        ["self_play.every_steps", "self_play.latest_share"],
+    ),
+    "pettingzoo": (["r2d2"], ["env.id=pettingzoo:classic.tictactoe_v3", *BRIEF_ROLLOUT], [*AGENT_KEYS, "env.api"]),
+    "images": (["ppo", "pqn"], ["env.id=python:screen.py:Screen", *BRIEF_ROLLOUT], [*IMAGE_KEYS, *PYTHON_KEYS]),
+}
+# The same code reads these for every algorithm, and starting Python for each would be slow.
+KEYS_OF_CASES_FOR_ALL = {*IMAGE_KEYS, *PYTHON_KEYS, "env.api"}
+SCREEN = """
+import gymnasium
+import numpy as np
+
+class Screen(gymnasium.Env):
+    observation_space = gymnasium.spaces.Box(0, 255, (36, 36), np.uint8)
+    action_space = gymnasium.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        return np.zeros((36, 36), np.uint8), {}
+
+    def step(self, action):
+        return self.reset()[0], 0.0, True, False, {}
+"""
+
+
+def keys_of_cases(algorithm):
+    return KEYS_OF_CASES_FOR_ALL.union(*(keys for algorithms, _, keys in CASES.values() if algorithm in algorithms))
+
+
+def test_the_manual_lists_every_algorithm():
+    names = re.search(r"one of (.*) \(nearest", refusal(MINIMAL, "algorithm.name=x"))[1].split(", ")
+    listed = re.findall(r"`(\w+)`", " ".join(name for name, _ in tables("algorithms.md", "`algorithm.name`")))
+    assert sorted(names) == sorted(ENVIRONMENTS) == sorted(listed)
+
+
+@pytest.mark.parametrize("algorithm", ENVIRONMENTS)
+def test_the_manual_lists_every_key_with_its_default(algorithm):
+    config = settings_of(algorithm)
+    assert {key for key, _ in documented(algorithm)} - keys_of_cases(algorithm) == config.keys()
+    assert_defaults(algorithm, config, config.keys() - {"stop.after_steps", "env.options"})
+
+
+@pytest.mark.parametrize(("case", "algorithm"), [(case, name) for case in CASES for name in CASES[case][0]])
+def test_the_manual_lists_the_keys_of_special_cases(case, algorithm):
+    _, overrides, keys = CASES[case]
+    Path("screen.py").write_text(SCREEN)
+    config = settings_of(algorithm, *overrides)
+    assert set(keys) <= config.keys() <= {key for key, _ in documented(algorithm)}
+    assert_defaults(algorithm, config, keys)
+
+
+def test_the_defaults_that_the_manual_gives_as_formulas():
+    config = settings_of("ppo", "env.id=Hanabi-Small-v0", "total_steps=6000", "self_play.pool=5")
+    assert config["self_play.every_steps"] == 6000 / (2 * 5)
+    assert settings_of("dqn", "replay.compress=true")["replay.compressed_bytes"] == 4 * 4 / 8
+
+
+def test_the_manual_lists_every_built_in_task_with_its_options():
+    hanabi = {name: yaml.safe_load(cells["Default"].strip("`")) for name, cells in tables("hanabi.md", "`env.options`")}
+    tasks = {}
+    for names, cells in tables("config.md", "`env.id`"):
+        options = yaml.safe_load("\n".join(re.findall("`([^`]*)`", *cells.values())))
+        tasks |= dict.fromkeys(names.split("`, `"), options or hanabi)
+    assert sorted(tasks) == re.search(r"one of (.*) \(nearest", refusal(MINIMAL, "env.id=x"))[1].split(", ")
+    for task, options in tasks.items():
+        assert settings_of("a2c", f"env.id={task}")["env.options"] == options, task
+
+
+def test_the_manuals_whole_configs_are_valid():
+    """Those of Python environments take seconds to plan, and are left to the schema's tests."""
+    blocks = [block for page in [*PAGES[:-1], "hanabi.md"] for block in re.findall(YAML_BLOCK, manual_page(page))]
+    whole = [block for block in blocks if "total_steps:" in block and ":" not in yaml.safe_load(block)["env"]["id"]]
+    assert len(whole) > 10
+    for block in whole:
+        Path("example.yaml").write_text(block)
+        assert plan("example.yaml", "--nodes", 1)["fits"]
 
 
 @pytest.mark.parametrize("config", sorted(CONFIGS.glob("*/*.yaml")), ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_shipped_configs_are_valid(config):
-    assert plan(config, "--nodes", 1, env={"LOCKSTEP_PYTHON": sys.executable})["fits"]
+    assert plan(config, "--nodes", 1, env=PYTHON)["fits"]
