@@ -39,6 +39,10 @@ ExitCode check_command(const std::string& source, std::vector<std::string> overr
   } else {
     overrides.insert(overrides.begin(), "env.id=" + source);
     const Document document = Document{"command line", {}}.with(overrides);
+    for (const Setting& setting : document.settings) {
+      if (!is_within(setting.key, "env"))
+        bad_input("command line: {}: an id takes only env keys; check a config instead", printable(setting.key));
+    }
     EnvContext context;
     env_spec = read_environment(document, context);
     print_result(fmt::format("{} {}\n", printable(source), env_spec->spaces().describe()));

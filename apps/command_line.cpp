@@ -54,10 +54,10 @@ CLI::Validator count_up_to(Index maximum, bool or_auto = false) {
 }
 
 CLI::App* add_command(CLI::App& app, Arguments& arguments, const char* name, const char* purpose, const char* source,
-                      const char* source_help) {
+                      const char* source_help, const std::string& example = "algorithm.gamma=0.98") {
   CLI::App* command = app.add_subcommand(name, purpose);
   command->add_option(source, arguments.source, source_help)->required()->type_name("");
-  command->add_option("overrides", arguments.overrides, "Settings to change, such as algorithm.gamma=0.98")
+  command->add_option("overrides", arguments.overrides, "Settings to change, such as " + example)
       ->type_name("KEY=VALUE");
   return command;
 }
@@ -148,7 +148,7 @@ void define_commands(CLI::App& app, Arguments& arguments) {
   plan->footer("Example: lockstep plan configs/ppo/acrobot.yaml env.count=512 --ranks 64 --nodes 8 --gpus 8x80GiB");
 
   CLI::App* eval = add_command(app, arguments, "eval", "Score a checkpoint's policy", "checkpoint",
-                               "A run folder, a checkpoint folder or a model.h5");
+                               "A run folder, a checkpoint folder or a model.h5", "seed=1000");
   eval->add_option("--episodes", arguments.episodes, "Episodes to play (default: eval.episodes)")
       ->type_name("N")
       ->check(count_up_to(kMaxRepeats));
@@ -158,8 +158,7 @@ void define_commands(CLI::App& app, Arguments& arguments) {
   eval->add_flag("--json", arguments.json, "Print JSON");
   eval->add_option("--partner", arguments.partner, "A checkpoint that plays every second player")
       ->type_name("CHECKPOINT");
-  eval->add_option("--opponent", arguments.opponent,
-                   "Plays the other teams: random, or a checkpoint (default: eval.opponent)")
+  eval->add_option("--opponent", arguments.opponent, "Plays the other teams: random, none or a checkpoint")
       ->type_name("WHO")
       ->excludes("--partner");
   eval->add_option("--video", arguments.video, "Also write a video of the first episode")->type_name("FILE.gif");
@@ -181,7 +180,7 @@ void define_commands(CLI::App& app, Arguments& arguments) {
 
   CLI::App* check = add_command(app, arguments, "check",
                                 "Show how an environment is understood, and test it against the interface's rules",
-                                "id", "An env.id, or a config");
+                                "id", "An env.id, or a config", "env.options.size=8");
   check->add_option("--steps", arguments.steps, "Steps of each trial (default: 1000)")
       ->type_name("N")
       ->check(count_up_to(kMaxRepeats));

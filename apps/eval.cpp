@@ -79,6 +79,8 @@ ExitCode eval_command(const EvalRequest& request, std::optional<Index> ranks, bo
     check_launched_ranks(world, ranks);
     const EvalResult result = evaluate(world, request);
     if (world.is_first()) print_result(format_result(result, json) + "\n");
+    if (world.is_first() && !json && !request.video.empty())
+      print_result(fmt::format("Video of the first episode: {}\n", request.video.string()));
     return ExitCode::kDone;
   });
 }

@@ -29,6 +29,7 @@ class Rate:
 class Job:
     lines: list[dict[str, float]]  # of its metrics
     peak_bytes: int
+    process_seconds: float  # from launch to exit
 
     def total(self, field: str) -> float:
         return sum(line[field] for line in self.lines)
@@ -69,8 +70,10 @@ def on_cores(command: list[str], cores: int = 1, variables: Mapping[str, str] | 
 def train(config: str, *words: str, cores: int = 1, variables: Mapping[str, str] | None = None) -> Job:
     with tempfile.TemporaryDirectory() as out:
         command = [LOCKSTEP, "train", str(HERE / config), "device.kind=cpu", *words, "--out", out]
+        started = time.monotonic()
         _, peak = on_cores(command, cores, variables)
-        return Job([json.loads(line) for line in Path(out, "metrics.jsonl").read_text().splitlines()], peak)
+        seconds = time.monotonic() - started
+        return Job([json.loads(line) for line in Path(out, "metrics.jsonl").read_text().splitlines()], peak, seconds)
 
 
 def peer(script: str, *words: str) -> Rate:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import compressed_replay
 import default_learning
 import gpu_calls
 import hanabi_encoding
@@ -26,6 +27,7 @@ PARTS: dict[str, Callable[[int], bool]] = {
     "worker": worker_speed.run,
     "recording": python_costs.recording,
     "api": python_costs.api,
+    "replay": compressed_replay.run,
     "hanabi": hanabi_encoding.run,
     "memory": planned_memory.run,
     "defaults": partial(default_learning.run, default_learning.PPO_TASKS),

@@ -10,6 +10,7 @@ SB3 = "Stable-Baselines3"
 SBX = "SBX"
 TORCH = "PyTorch"
 RLTOOLS = "RLtools"
+REJAX = "rejax"
 
 
 @dataclass
@@ -84,14 +85,25 @@ WORKLOADS = {
     "pendulum": Workload(
         "PPO on Pendulum", ["../configs/ppo/pendulum.yaml"], 121e3, baselines("pendulum"), least_score=-200, share=0.55
     ),
+    # RLtools' own benchmark is a whole process, which ends with 1,000 episodes of evaluation.
+    "pendulum-process": Workload(
+        "PPO on Pendulum, from launch to exit",
+        ["../configs/ppo/pendulum.yaml", "eval={every_steps: 1e6, episodes: 1000}", "checkpoint.every_steps=0"],
+        121e3,
+        rltools("RLTOOLS_PPO", 307_200),
+        least_score=-200,
+        times={RLTOOLS: 1.7},
+        rate=lambda job: job.lines[-1]["step"] / job.process_seconds,
+    ),
     "cartpole": Workload(
         "PPO on CartPole",
         ["workloads/cartpole.yaml"],
         231e3,
-        baselines("cartpole"),
+        {**baselines("cartpole"), REJAX: ["rejax_cartpole.py"]},
         least_score=475,
-        times={SB3: 28, SBX: 1},
-        most_mib=60,
+        times={SB3: 28, SBX: 1, REJAX: 3},
+        share=0.8,
+        most_mib=16,
     ),
     "halfcheetah": Workload(
         "PPO on HalfCheetah-v5",
@@ -108,7 +120,7 @@ WORKLOADS = {
         217e6,
         {SB3: baselines("cnn")[SB3]},  # SBX's PPO has no convolutions
         least_score=55,  # of about 65; chance is a quarter
-        times={SB3: 1.5},
+        times={SB3: 1.8},
     ),
     "her": Workload(
         "DDPG with HER on 15 bits",

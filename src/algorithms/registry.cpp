@@ -54,7 +54,10 @@ std::shared_ptr<const AlgorithmConfig> read_algorithm(ConfigReader& config, cons
   std::vector<std::string> names;
   names.reserve(kAlgorithms.size());
   for (const AlgorithmEntry& entry : kAlgorithms) names.emplace_back(entry.name);
-  const std::string name = config.choice("algorithm.name", std::nullopt, names);
+  const Value* given = config.peek("algorithm.name");
+  const bool is_ippo = given != nullptr && lowercase(given->text) == "ippo";
+  if (is_ippo) config.inapplicable("algorithm.name", "use ppo, which is IPPO when there are several agents");
+  const std::string name = is_ippo ? "" : config.choice("algorithm.name", std::nullopt, names);
   config.fix_on_resume("algorithm.name");
   for (const AlgorithmEntry& entry : kAlgorithms) {
     if (name == entry.name) return entry.read(config, context);

@@ -110,8 +110,8 @@ void refuse_training_overrides(const Document& document) {
     const bool applies = is_in_any(setting.key, {"seed", "env", "eval", "device", "memory", "actors", "agents.teams"});
     if (!setting.from_override || (applies && setting.key != "env.count")) continue;
     bad_input(
-        "{}: {}: does not apply to eval, which takes seed, the env section except env.count, and the eval, device, "
-        "memory and actors sections",
+        "{}: {}: does not apply to eval, which takes seed, agents.teams, the env section except env.count, and the "
+        "eval, device, memory and actors sections",
         setting.where, printable(setting.key));
   }
 }

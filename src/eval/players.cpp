@@ -121,7 +121,7 @@ void Players::require_players(const std::vector<bool>& has_own, const std::vecto
       if (sides[agent] == Side::kOpponent && !has_opponent[agent])
         bad_input("the other checkpoint has no policy for {}", name);
       if (sides[agent] == Side::kOwn && !has_own[agent])
-        bad_input("the checkpoint has no policy for {}; evaluate the whole run, or add --opponent random", name);
+        bad_input("the checkpoint has no policy for {}; evaluate the whole run, or set eval.opponent=random", name);
     }
   }
 }

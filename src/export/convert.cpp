@@ -27,7 +27,7 @@ SavedPolicy load_policy(const Path& source, const Path& like, const Path& out, c
   }
   if (!like.empty()) bad_input("--like is for safetensors and npz files, and {} is neither", source.string());
   const PolicyFile file(source, group);
-  if (group.empty()) file.require_one_policy("--group");
+  if (group.empty()) file.require_one_policy("--group, or in Python with group=");
   // A model.h5 would lose its optimiser, and its run could not be resumed.
   if (std::error_code absent; std::filesystem::equivalent(file.path(), out, absent))
     bad_input("{} is the checkpoint that is being read; choose another name", out.string());

@@ -37,6 +37,16 @@ Overrides everything_smaller(const Settings& settings, Index ranks) {
   return all;
 }
 
+// Stacked frames compress well, and so would rarely shorten the replay.
+bool should_compress_replay(const Settings& settings) {
+  if (settings.resumes || settings.resolved.find("replay.compress") != "false") return false;
+  const EnvSpec& env_spec = *settings.env_spec;
+  for (Index entry = 0; entry < std::ssize(env_spec.spaces().observations); ++entry) {
+    if (env_spec.packing(entry) == Packing::kFrameStack) return keys_for_device_replay(settings).empty();
+  }
+  return false;
+}
+
 class Search {
  public:
   Search(const Planner& planner, const Settings& settings, Machine machine)
@@ -119,6 +129,7 @@ FitSuggestions find_fit_suggestions(const Planner& planner, const Settings& sett
   Overrides on_host;
   for (const std::string& key : keys_for_device_replay(settings)) on_host.push_back(key + "=auto");
   if (!on_host.empty()) search.try_exactly(on_host);
+  if (should_compress_replay(settings)) search.try_exactly({"replay.compress=true"});
   for (const Shrink shrink : {smaller_algorithm, fewer_slots, narrower_network}) search.try_shrinking({}, shrink);
   if (!search.has_overrides() && freed.size() > 1) search.try_exactly(freed);
   if (!search.has_overrides()) search.try_shrinking(freed, everything_smaller);

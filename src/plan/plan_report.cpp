@@ -136,7 +136,7 @@ std::string format_gpu_paths(const Plan& plan) {
 }
 
 std::string format_micro_batches(const Plan& plan) {
-  if (!plan.splits_minibatches()) return "";
+  if (!plan.splits_minibatches() || !plan.fits()) return "";
   return fmt::format(
       "A rank's minibatch of {} runs as {} micro-batches of at most {}; the gradient is the same up to rounding.\n",
       counted(plan.minibatch_rows, "sample"), format_count(divide_up(plan.minibatch_rows, plan.micro_batch_rows)),

@@ -71,7 +71,10 @@ void StepReplay::pack(Index slot, Index age, std::span<const std::byte> records)
   const Range lost = compressed_->put(slot, row);
   for (Index gone = lost.first; gone < lost.end(); ++gone) {
     // A row that the ring has already given to a newer one took its window with it.
-    if (gone >= ring_.oldest(slot)) mark(slot, gone + ring_.shape.before + packer_.frames() - 1, false, {});
+    if (gone < ring_.oldest(slot)) continue;
+    // A slot's first windows have fewer rows before them, and all go with its first row.
+    const Index last = gone + ring_.shape.before + packer_.frames() - 1;
+    for (Index first = gone == 0 ? 0 : last; first <= last; ++first) mark(slot, first, false, {});
   }
 }
 

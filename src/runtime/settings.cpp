@@ -85,7 +85,7 @@ void read_evaluation(ConfigReader& config, const EnvReadOptions& reading, Settin
                    config.integer("eval.max_steps", 100'000, {1}), config.flag("eval.deterministic", true)};
   if (!settings.eval.deterministic && settings.algorithm && !settings.algorithm->is_stochastic())
     config.complain("eval.deterministic",
-                    "can be false only for a policy that is a distribution, as those of ppo, a2c and sac are");
+                    "can be false only for a policy that is a distribution, as those of ppo, mappo, a2c and sac are");
   settings.eval.opponents = read_opponents(config, settings);
   const Value changes = config.mapping("eval.env");
   settings.eval_environment = evaluation_environment(settings.document, changes);

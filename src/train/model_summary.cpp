@@ -36,14 +36,15 @@ std::string describe_head(const PolicyDescription& policy, const ActionSpec& hea
   if (head.kind == ActionSpec::Kind::kDiscrete)
     return fmt::format("one of {}{}", counted(head.size, "option"), head.masked ? ", masked" : "");
   const std::string numbers = counted(head.size, "number");
-  if (!head.decoding.low.empty())
-    return fmt::format("{}, scaled from [-1, 1] to {}", numbers,
-                       describe_bounds(head.decoding.low, head.decoding.high));
+  const auto scaled_to = [&](const std::string& bounds) {
+    return bounds == "[-1, 1]" ? numbers + " in [-1, 1]" : numbers + ", scaled from [-1, 1] to " + bounds;
+  };
+  if (!head.decoding.low.empty()) return scaled_to(describe_bounds(head.decoding.low, head.decoding.high));
   Index bounded = 0;
   for (Index i = 0; i < head.size; ++i) bounded += std::isfinite(head.low[i]) && std::isfinite(head.high[i]) ? 1 : 0;
   const std::string bounds = describe_bounds(head.low, head.high);
   if (bounded == 0 || !policy.maps_actions()) return fmt::format("{} in {}, not scaled", numbers, bounds);
-  return fmt::format("{}, scaled from [-1, 1] to {}{}", numbers, bounds, bounded < head.size ? " where finite" : "");
+  return scaled_to(bounds) + (bounded < head.size ? " where finite" : "");
 }
 
 // Consecutive heads that are alike share a line, since a MultiBinary has one for each bit.

@@ -47,6 +47,10 @@ def test_only_the_table_names_an_algorithm():
     assert list(map(str, users)) == ["algorithms/registry.cpp"]
 
 
-def test_only_the_collector_steps_environments():
+def test_only_the_collectors_and_the_evaluation_of_agents_step_environments():
     steppers = [path for path, text in SOURCES.items() if re.search(r"envs_?(\.|->|\(\)\.)step\(", text)]
-    assert list(map(str, steppers)) == ["rollout/collector.cpp"]
+    assert sorted(map(str, steppers)) == [
+        "eval/players.cpp",
+        "rollout/collector.cpp",
+        "rollout/multi_agent_collector.cpp",
+    ]

@@ -84,6 +84,8 @@ class JointEnv(gymnasium.Env[Any, Any], abc.ABC):
             raise Refusal(
                 "it has no possible_agents; list every agent that can appear, since memory is planned for them"
             )
+        if not (callable(env.observation_space) and callable(env.action_space)):
+            raise Refusal("observation_space and action_space must be methods, which give the space of an agent")
         self.inner = env
         self.config = config
         self.max_episode_steps = max_episode_steps
@@ -221,9 +223,14 @@ class ParallelAgents(JointEnv):
 
     def advance(self, actions: Mapping[str, Any], is_last: bool) -> Mapping[Any, Any]:
         infos: Mapping[Any, Any]
-        observations, rewards, terminations, truncations, infos = self.inner.step(
-            {agent.key: actions[agent.name] for agent in self.live}
-        )
+        outcome = self.inner.step({agent.key: actions[agent.name] for agent in self.live})
+        try:
+            observations, rewards, terminations, truncations, infos = outcome
+            _ = observations.keys, rewards.keys, terminations.keys, truncations.keys, infos.keys
+        except (AttributeError, TypeError, ValueError):
+            raise Refusal(
+                "step() must return five dicts by agent: observations, rewards, terminations, truncations and infos"
+            ) from None
         listed = dict.fromkeys(map(self.agent, self.inner.agents))
         live = []
         for agent in dict.fromkeys(self.live) | listed:

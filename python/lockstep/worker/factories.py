@@ -91,6 +91,11 @@ def find_in_module(name: str, api: str) -> Callable[..., Any]:
     package = name.partition(".")[0]
     if importlib.util.find_spec(package) is None and importlib.util.find_spec(f"pettingzoo.{package}") is not None:
         name = f"pettingzoo.{name}"
+    elif importlib.util.find_spec(package) is None:
+        raise Refusal(
+            f"{sys.executable} has no module {package}; install it there, or give the whole name, "
+            "as in pettingzoo:mpe2.simple_spread_v3 or pettingzoo:classic.tictactoe_v3"
+        )
     parent = name.rpartition(".")[0]
     if parent and importlib.util.find_spec(name) is None:
         offered = [each.name for each in pkgutil.iter_modules(sys.modules[parent].__path__) if "_v" in each.name]
@@ -121,7 +126,14 @@ def make_single(config: EnvConfig) -> gymnasium.Env[Any, Any]:
     env = call(factory, options)
     if kind_of_agents(env):
         for wrapper in config.wrappers():
-            env = wrap(env, wrapper, "pettingzoo.utils")
+            try:
+                env = wrap(env, wrapper, "pettingzoo.utils")
+            except AttributeError as error:
+                if "module 'pettingzoo.utils'" not in str(error):
+                    raise
+                raise Refusal(
+                    f"env.wrappers: {error}; name a wrapper of PettingZoo environments as module:name"
+                ) from None
     if kind := kind_of_agents(env):
         return kind(env, config, limit)
     advice = "derive it from gymnasium.Env or PettingZoo's ParallelEnv or AECEnv, or for a VectorEnv set env.vector"

@@ -22,7 +22,8 @@ void read_rollout(ConfigReader& config, const AlgorithmContext& context, Index r
   settings.advantages.normalize_rewards = config.flag("algorithm.normalize_rewards", normalize_rewards);
   settings.clip_rewards = config.flag("algorithm.clip_rewards", false);
   config.fix_on_resume({"algorithm.rollout_steps", "algorithm.normalize_observations", "algorithm.normalize_rewards"});
-  config.inapplicable("replay", "does not apply to ppo, a2c or pqn, which keep no replay; remove it");
+  config.inapplicable("replay",
+                      "does not apply to ppo or the other on-policy algorithms, which keep no replay; remove it");
   settings.rows_per_slot = context.rows_per_slot();
   settings.is_padded = context.agents != nullptr;
 }

@@ -137,7 +137,8 @@ void expect_window(const StepReplay& replay, const NaiveReplay& naive, const Win
 // Returns how many windows there should be.
 Index expect_windows(const StepReplay& replay, const NaiveReplay& naive, const WindowShape& shape, Index slot,
                      Index size) {
-  const Index oldest = replay.newest(slot) + 1 - size;
+  const Index oldest =
+      replay.is_shortened() && replay.oldest(slot) > 0 ? replay.oldest(slot) : replay.newest(slot) + 1 - size;
   Index count = 0;
   for (auto row = naive.rows().lower_bound(oldest); row != naive.rows().end(); ++row) {
     const Index end = naive.end_of(row->first);
@@ -154,14 +155,17 @@ Index expect_windows(const StepReplay& replay, const NaiveReplay& naive, const W
 
 TEST(StepReplay, HoldsWhatANaiveReplayDoesThroughWrapAround) {
   Index windows = 0;
-  for (Index seed = 0; seed < 150; ++seed) {
+  Index shortened = 0;
+  for (Index seed = 0; seed < 240; ++seed) {
     SCOPED_TRACE(seed);
     Random random(seed, Purpose::kSelfCheck, 0, 0);
     const WindowShape shape{1 + random.below(3), random.below(3), 1 + random.below(5), 1 + random.below(2)};
     const PackedTask env_spec(shape.agents);
-    const Index size = StepReplay::min_rows(env_spec, shape) + random.below(12);
+    // Plain, compressed with room to spare, or compressed with too little.
+    const Bytes compressed_bytes = std::array<Bytes, 3>{0, 200, 1}.at(seed % 3);
+    const Index size = StepReplay::min_rows(env_spec, shape) + random.below(compressed_bytes == 1 ? 60 : 12);
     Shelf shelf;
-    StepReplay replay(shelf.memory(), env_spec, 2, size, shape);
+    StepReplay replay(shelf.memory(), env_spec, 2, size, shape, compressed_bytes);
     std::array naive = {NaiveReplay(env_spec, replay, 0), NaiveReplay(env_spec, replay, 1)};
     const Index mean_length = 1 + random.below(40);
     for (Index step = 0; step < 150 && !HasFailure(); ++step) {
@@ -170,7 +174,10 @@ TEST(StepReplay, HoldsWhatANaiveReplayDoesThroughWrapAround) {
                 expect_windows(replay, naive[0], shape, 0, size) + expect_windows(replay, naive[1], shape, 1, size));
       windows += replay.tree().count();
     }
+    EXPECT_TRUE(compressed_bytes == 1 || !replay.is_shortened());
+    shortened += replay.is_shortened() ? 1 : 0;
   }
+  EXPECT_GT(shortened, 30);
   EXPECT_GT(windows, 100'000);
 }
 
