@@ -84,7 +84,7 @@ struct LoadImages {
       }
     };
     if (type == DType::kUInt8 && channels == 4 && interleaved == 1) {
-      gather(std::uint8_t{}, 4, 1);  // with constants a CPU vectorises the usual stack of four frames
+      gather(std::uint8_t{}, 4, 1);  // with constants, the usual stack of four frames is unrolled
     } else {
       visit_dtype(type, [&](auto zero) { gather(zero, channels, interleaved); });
     }

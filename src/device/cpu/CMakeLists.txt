@@ -6,3 +6,4 @@ lockstep_source_with_options(kernel_loops.cpp -O3 -fno-math-errno -fno-trapping-
 lockstep_source_with_options(activation_loops.cpp -O3 -fno-math-errno -fno-trapping-math -ffp-contract=fast)
 lockstep_source_with_options(tiles.cpp -O2 -ffp-contract=fast)
 lockstep_source_with_options(mlp_gradient.cpp -O3 -fno-math-errno -fno-trapping-math -ffp-contract=fast)
+lockstep_source_with_options(filter_gradient.cpp -O2 -ffp-contract=fast)

@@ -6,6 +6,8 @@
 #include <oneapi/dnnl/dnnl.hpp>
 #include <string_view>
 
+#include "device/cpu/filter_gradient.hpp"
+
 namespace lockstep {
 namespace {
 
@@ -198,6 +200,10 @@ CpuConvolutions::CpuConvolutions() = default;
 CpuConvolutions::~CpuConvolutions() = default;
 
 void CpuConvolutions::run(const Convolution& convolution, Cores& cores) try {
+  if (has_filter_gradient_tiles(convolution)) {
+    filter_gradient_by_tiles(convolution, cores);
+    return;
+  }
   prepare_for_onednn();
   if (!engine_) engine_ = std::make_unique<Engine>();
   std::unique_ptr<Compiled>& compiled = compiled_[{convolution.key(), convolution.filters.data()}];

@@ -16,6 +16,31 @@ void loop_of(const Kernel& kernel, VectorSet set, Range rows, Range columns) {
   loop_over(*std::get_if<Functor>(&kernel), set, rows, columns);
 }
 
+// With an image's record looked up once, the usual stack of four frames vectorises.
+void load_stacks(const LoadImages functor, Range rows, Range columns) {
+  constexpr Index kFrames = 4;
+  for (Index row = rows.first; row < rows.end(); ++row) {
+    const std::uint8_t* __restrict frames =
+        functor.records[row].from(functor.entry_offset).as<const std::uint8_t>().data();
+    float* __restrict input = functor.input.data() + row * functor.positions * kFrames;
+    for (Index position = columns.first; position < columns.end(); ++position) {
+      for (Index frame = 0; frame < kFrames; ++frame)
+        input[position * kFrames + frame] =
+            static_cast<float>(frames[frame * functor.positions + position]) * functor.scale;
+    }
+  }
+}
+
+template <>
+void loop_of<LoadImages>(const Kernel& kernel, VectorSet set, Range rows, Range columns) {
+  const auto& functor = std::get<LoadImages>(kernel);
+  if (functor.type == DType::kUInt8 && functor.channels == 4 && functor.interleaved == 1) {
+    visit_target(set, [&]<class Target>(Target) { Target::run([&] { load_stacks(functor, rows, columns); }); });
+  } else {
+    loop_over(functor, set, rows, columns);
+  }
+}
+
 }  // namespace
 
 void run_kernel(const Kernel& kernel, VectorSet set, Cores& cores) {

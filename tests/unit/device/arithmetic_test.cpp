@@ -90,6 +90,8 @@ TEST_P(Backend, ConvolutionsMatchPlainLoops) {
       bench().memory().device<std::byte>("workspace", {WorkspaceLimits::kMinWorkspace});
   for (const ConvolutionShape shape : {ConvolutionShape{4, 21, 24, 32, 8, 4},
                                        {32, 9, 8, 16, 4, 2},
+                                       {16, 11, 11, 14, 3, 1},
+                                       {8, 14, 13, 6, 2, 1},
                                        {3, 5, 7, 5, 3, 1},
                                        {1, 4, 4, 1, 1, 3},
                                        {7, 6, 5, 4, 5, 1, 2},
