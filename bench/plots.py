@@ -16,13 +16,6 @@ from matplotlib.ticker import EngFormatter
 
 HERE = Path(__file__).resolve().parent
 Rows = list[dict[str, str]]
-# Text stays text, and the same data give the same bytes.
-STYLE = {
-    "svg.fonttype": "none",
-    "svg.hashsalt": "lockstep",
-    "font.size": 9,
-    "font.sans-serif": ["DejaVu Sans", "Arial"],
-}
 PANEL_INCHES = (3.1, 2.4)
 COLUMNS = 3
 
@@ -82,5 +75,6 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    with mpl.rc_context(STYLE):
-        main(Path(sys.argv[1]) if sys.argv[1:] else HERE.parent / "docs" / "images")
+    mpl.rc("svg", fonttype="none", hashsalt="lockstep")  # text stays text, and the same data give the same bytes
+    mpl.rc("font", size=9, family=["DejaVu Sans", "sans-serif"])
+    main(Path(sys.argv[1]) if sys.argv[1:] else HERE.parent / "docs" / "images")

@@ -222,8 +222,9 @@ class ParallelAgents(JointEnv):
             self.show(agent, observations[agent.key], infos.get(agent.key), True)
 
     def advance(self, actions: Mapping[str, Any], is_last: bool) -> Mapping[Any, Any]:
-        infos: Mapping[Any, Any]
-        outcome = self.inner.step({agent.key: actions[agent.name] for agent in self.live})
+        outcome: tuple[Mapping[Any, Any], ...] = self.inner.step(
+            {agent.key: actions[agent.name] for agent in self.live}
+        )
         try:
             observations, rewards, terminations, truncations, infos = outcome
             _ = observations.keys, rewards.keys, terminations.keys, truncations.keys, infos.keys

@@ -36,7 +36,11 @@ class Exchange:
 
     def agent_rows(self, slot: int) -> list[Array]:
         """Its agents' rewards, statuses and endings."""
-        types = {"agent_rewards": np.float32, "agent_statuses": np.uint8, "agent_endings": np.uint8}
+        types: dict[str, type[np.generic]] = {
+            "agent_rewards": np.float32,
+            "agent_statuses": np.uint8,
+            "agent_endings": np.uint8,
+        }
         return [self.array(name, types[name], self.layout["slots"], self.layout["agents"])[slot] for name in types]
 
     def has_records(self) -> bool:
