@@ -15,7 +15,7 @@ def brief_jobs() -> dict[str, list[str]]:
             continue
         # The first iteration evaluates and saves, so that the peak lasts long enough to be seen.
         overrides = ["total_steps=1e9", time_to_train(1), "eval={every_steps: 1, max_steps: 10}"]
-        if config["algorithm"]["name"] not in ("ppo", "a2c", "pqn"):
+        if config["algorithm"]["name"] not in ("ppo", "mappo", "a2c", "pqn"):
             overrides.append("replay.warmup=0")
         jobs[f"{path.parent.name}/{path.stem}"] = [str(path), *overrides]
     return jobs

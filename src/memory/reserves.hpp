@@ -32,7 +32,7 @@ inline constexpr Bytes kNcclOnHost = 256 * kMiB;
 // Host, each node. Its ranks share the pages of a library's code.
 inline constexpr FromLoad kProgramCode{14 * kMiB, 6 * kMiB};
 inline constexpr Bytes kOneDnnCode = 2 * kMiB;  // for matrix products, and as much for convolutions
-inline constexpr Bytes kMpiCode = 16 * kMiB;
+inline constexpr Bytes kMpiCode = 14 * kMiB;
 inline constexpr Bytes kLauncher = 6 * kMiB;
 inline constexpr Bytes kMargin = 2 * kMiB;
 

@@ -83,9 +83,9 @@ std::deque<TrainedGroup> declare_groups(const MemoryScope& memory, const Setting
 
 }  // namespace
 
-TrainedGroup::TrainedGroup(const MemoryScope& group_memory, const PolicyDescription& description,
-                           const Settings& settings, const RankShard& shard)
-    : memory(group_memory),
+TrainedGroup::TrainedGroup(MemoryScope group_memory, const PolicyDescription& description, const Settings& settings,
+                           const RankShard& shard)
+    : memory(std::move(group_memory)),
       policy(memory, description, limits_for(settings, shard, description)),
       policy_on_host(declare_host_copy(memory, settings, shard, policy)) {}
 

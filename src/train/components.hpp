@@ -27,7 +27,7 @@ struct Counters {
 
 // The policy of one group of agents, or of the only agent, and its learner.
 struct TrainedGroup {
-  TrainedGroup(const MemoryScope& group_memory, const PolicyDescription& description, const Settings& settings,
+  TrainedGroup(MemoryScope group_memory, const PolicyDescription& description, const Settings& settings,
                const RankShard& shard);
 
   Policy& acting_policy() { return policy_on_host ? *policy_on_host : policy; }

@@ -158,11 +158,10 @@ std::optional<Evaluation> Trainer::evaluate() {
   progress().phase = Phase::kEvaluating;
   const Runtime runtime = rank_->hardware().runtime();
   components.sync_acting_policy(runtime);
-  const std::optional<Evaluation> evaluation =
-      components.evaluator->run(runtime.acting, world_, settings_.seed, [this] {
-        return stop_reason_ == StopReason::kMemory || stop_reason_ == StopReason::kSignal ||
-               stop_token_.stop_requested() || memory_watch_->rank_is_near_limit();
-      });
+  std::optional<Evaluation> evaluation = components.evaluator->run(runtime.acting, world_, settings_.seed, [this] {
+    return stop_reason_ == StopReason::kMemory || stop_reason_ == StopReason::kSignal || stop_token_.stop_requested() ||
+           memory_watch_->rank_is_near_limit();
+  });
   finish(Phase::kEvaluating);
   evaluation_is_due_ = !evaluation;
   if (!evaluation) {

@@ -52,7 +52,7 @@ def test_the_check_finds_planted_faults(change, expected):
 @pytest.mark.parametrize(
     ("change", "expected"),
     [
-        (("= LOCKSTEP_PLUGIN_VERSION", "= 4"), "is for version 4 of the interface"),
+        (("= LOCKSTEP_PLUGIN_VERSION", "= 5"), "is for version 5 of the interface"),
         (("lockstep_plugin_entry(void)", "another_name(void)"), "does not define lockstep_plugin_entry"),
         (("LOCKSTEP_FLOAT32, 1, {2}", "LOCKSTEP_FLOAT32, 1, {0}"), "gives entry places the shape [0]"),
         (("LOCKSTEP_PLAIN", "7"), "gives entry places an unknown packing, 7"),

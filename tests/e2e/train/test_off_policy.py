@@ -205,7 +205,9 @@ def test_two_checkpoints_play_together():
 
     alone, together = play("a"), play("a", "--partner", "b")
     assert play("a", "--partner", "a") == alone
-    assert play("a", "--partner", "b", ranks=2) == pytest.approx(together)
+    on_two_ranks = play("a", "--partner", "b", ranks=2)
+    assert on_two_ranks.pop("groups")["player"] == pytest.approx(together.pop("groups")["player"])
+    assert on_two_ranks == pytest.approx(together)
     assert together["mean_length"] not in (alone["mean_length"], play("b")["mean_length"])
     assert alone["standard_error"] == pytest.approx(alone["std_return"] / np.sqrt(299))
     assert alone["success_rate"] == 0

@@ -295,14 +295,20 @@ TEST_P(Backend, ActivationsMatchTheCLibrary) {
   for (int i = -1200; i < 300; ++i)
     inputs.insert(inputs.end(), {std::exp(static_cast<float>(i) / 70), -std::exp(static_cast<float>(i) / 70)});
   inputs.push_back(NAN);
-  const auto check = [&]<class Function>(Function, auto reference) {
+  const auto check = [&]<class Function>(Function, auto reference, float relative_error = 0) {
     const DeviceSpan<float> values = bench().put(inputs);
     device().launch(BiasActivate<Function>{values, bench().put(std::vector<float>(inputs.size()))});
     const std::vector<float> outputs = bench().get(values);
     EXPECT_TRUE(std::isnan(outputs.back()));
-    for (std::size_t i = 0; i + 1 < inputs.size(); ++i) ASSERT_FLOAT_EQ(outputs[i], reference(inputs[i])) << inputs[i];
+    for (std::size_t i = 0; i + 1 < inputs.size(); ++i) {
+      const float wanted = reference(inputs[i]);
+      if (std::abs(outputs[i] - wanted) < relative_error * std::abs(wanted) && std::abs(outputs[i]) <= 1) continue;
+      ASSERT_FLOAT_EQ(outputs[i], wanted) << inputs[i];
+    }
   };
-  check(Tanh{}, [](double x) { return static_cast<float>(std::tanh(x)); });
+  const float tanh_error = GetParam() == "gpu" ? 0 : 6e-7F;  // LayerTanh's, and rounding
+  check(
+      Tanh{}, [](double x) { return static_cast<float>(std::tanh(x)); }, tanh_error);
   check(Relu{}, [](float x) { return std::max(x, 0.F); });
   check(Elu{}, [](double x) { return static_cast<float>(x > 0 ? x : std::expm1(x)); });
 }
