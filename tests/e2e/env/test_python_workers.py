@@ -133,7 +133,7 @@ def test_workers_and_their_children_die_with_a_killed_rank():
 def test_the_plan_is_close_to_the_peak(ballast, ranks):
     run("plan", *job("Clock"))  # a worker that has to compile NumPy is larger than those that follow it
     overrides = [f"env.options.ballast={ballast}", "env.count=6", "actors.threads=2", "total_steps=1e9"]
-    overrides += ["stop.after_time=4s"]  # so that the peak lasts long enough to be seen
+    overrides += ["stop.after_time=8s"]  # so that the peak is reached on a busy machine, and lasts
     arguments = ["train", *job("Clock", *overrides, "eval={every_steps: 2000, episodes: 4}"), "--out", "run"]
     peak = measure_job(command(arguments, ranks=ranks), environment(variables()), period=0.2).node_bytes
     planned = json.loads(Path("run/plan.json").read_text())["nodes"][0]["host_bytes"]
