@@ -42,6 +42,10 @@ struct Convolution {
   };
   Rounded rounded = {};
 
+  // A ReLU has made much of it 0.
+  bool input_is_sparse = false;
+  bool gradient_is_sparse = false;  // at the output
+
   bool is_rounded() const { return !rounded.filters.empty(); }
   Index input_size() const { return rows * shape.height * shape.width * shape.channels; }
   Index filters_size() const { return shape.filters * shape.filter_size(); }

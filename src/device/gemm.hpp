@@ -8,7 +8,7 @@
 
 namespace lockstep {
 
-// A row-major matrix that a product reads: floats, or on a GPU bf16.
+// A row-major matrix that a product reads: floats or bf16.
 struct Operand {
   Operand() = default;
   template <class Float>
@@ -62,6 +62,8 @@ struct Gemm {
   // cuBLASLt's record of where a ReLU was positive, which it takes in place of `activated`. With a bias it may be
   // written, and it must be given with `activated` only if it was.
   DeviceSpan<std::byte> mask = {};
+
+  bool left_is_sparse = false;  // a ReLU has made much of it 0
 
   static Index mask_row_bytes(Index columns) { return round_up(columns, 128) / 8; }
 

@@ -284,7 +284,8 @@ void Backward::to_gemm_weight(const BackwardPass& backward, Index layer, bool ac
        .depth = backward.batch.rows * spec.positions(),
        .left_transposed = true,
        .accumulate = accumulate && padded.empty(),
-       .left_sums = with_bias ? network_.layout().bias(layer).in(totals_) : DeviceSpan<float>()});
+       .left_sums = with_bias ? network_.layout().bias(layer).in(totals_) : DeviceSpan<float>(),
+       .left_is_sparse = network_.graph().is_rectified(layer)});
   if (with_bias && fused == Fused::kNothing) sum_bias_gradient(backward, layer, accumulate);
   if (padded.empty()) return;
   backward.at_end.add({.target = total,
@@ -306,7 +307,8 @@ void Backward::to_gemm_input(const BackwardPass& backward, Index layer) const {
                .rows = rows * graph[layer].positions(),
                .columns = graph[input].width,
                .depth = graph[layer].width,
-               .accumulate = graph.last_reader(input) != layer};
+               .accumulate = graph.last_reader(input) != layer,
+               .left_is_sparse = graph.is_rectified(layer)};
   if (!backward.for_parameters && read.direct_input >= 0) {
     product.output = output_gradient(read.direct_input, rows);
     product.right = product.right.from_column(read.direct_column, graph[input].width);

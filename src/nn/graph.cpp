@@ -149,6 +149,14 @@ Index Graph::first_reader(Index layer) const {
   return -1;
 }
 
+bool Graph::is_rectified(Index layer) const {
+  const LayerSpec& spec = layers_[layer];
+  if (spec.kind != LayerKind::kJoin) return spec.activation == Activation::kRelu;
+  Index rectified = 0;
+  for (const Index input : spec.inputs) rectified += is_rectified(input) ? layers_[input].size() : 0;
+  return 4 * rectified >= 3 * spec.size();
+}
+
 bool Graph::is_hidden(Index layer) const {
   for (Index reader = layer + 1; reader < size(); ++reader) {
     const bool reads = std::ranges::count(layers_[reader].inputs, layer) > 0;

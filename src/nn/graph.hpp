@@ -84,6 +84,8 @@ class Graph {
   Index first_reader(Index layer) const;
   // Whether its output reaches a layer that has parameters.
   bool is_hidden(Index layer) const;
+  // Whether most of its output comes from a ReLU.
+  bool is_rectified(Index layer) const;
 
   bool operator==(const Graph&) const = default;
 

@@ -171,7 +171,9 @@ Convolution Network::convolution(Index layer, const Batch& batch, Range rows) co
                    .filters = operands_.filters(layer),
                    .output = part(output(layer, batch.rows), layer),
                    .workspace = workspace_.subspan(0, limits_.convolution_workspace),
-                   .filters_version = is_frozen_for(batch) ? freezes_ : 0};
+                   .filters_version = is_frozen_for(batch) ? freezes_ : 0,
+                   .input_is_sparse = graph_.is_rectified(input),
+                   .gradient_is_sparse = graph_.is_rectified(layer)};
   if (operands_.is_rounded(layer)) {
     pass.rounded = operands_.rounded_arrays(layer);
     pass.rounded.input = part(pass.rounded.input, input);
@@ -268,7 +270,8 @@ void Network::multiply(Device& device, Index layer, const Batch& batch) const {
        .right_transposed = !transposed,
        .activation = spec.activation,
        .bias = layout_.bias(layer).in(parameters),
-       .mask = may_go_back ? own.mask : DeviceSpan<std::byte>()});
+       .mask = may_go_back ? own.mask : DeviceSpan<std::byte>(),
+       .left_is_sparse = graph_.is_rectified(spec.inputs.front())});
   own.has_mask = fused == Fused::kEpilogueAndMask;
 }
 

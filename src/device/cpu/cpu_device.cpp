@@ -8,6 +8,8 @@
 #include "device/cpu/gemm.hpp"
 #include "device/cpu/kernel_loops.hpp"
 #include "device/cpu/mlp_gradient.hpp"
+#include "device/cpu/sparse_convolution.hpp"
+#include "device/cpu/sparse_rows.hpp"
 #include "device/stepwise_lstm.hpp"
 #include "memory/host_pages.hpp"
 
@@ -44,6 +46,7 @@ class CpuDevice final : public Device {
   }
 
   Fused convolve_checked(const Convolution& convolution) override {
+    if (skips_zeros(set_) && suits_sparse(convolution)) return convolve_sparse(convolution, cores_);
     convolutions_.run(convolution, cores_);
     return Fused::kNothing;
   }

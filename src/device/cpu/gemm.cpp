@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "device/cpu/sparse_gemm.hpp"
+#include "device/cpu/sparse_rows.hpp"
 #include "device/cpu/tiles.hpp"
 #include "memory/host_limit.hpp"
 
@@ -54,6 +56,17 @@ GemmView chunk_of(const GemmView& view, Index chunk, Index chunks) {
   return view.rows > view.columns ? view.block(own, {0, view.columns}) : view.block({0, view.rows}, own);
 }
 
+// Threads take whole blocks of the longer side.
+void multiply_sparse_on(Cores& cores, const GemmView& view) {
+  const bool by_rows = view.rows > view.columns;
+  const Index side = std::max(view.rows, view.columns);
+  const Index multiplies = kSparseBlock * std::min(view.rows, view.columns) * view.depth;
+  cores.for_parts(divide_up(side, kSparseBlock), divide_up(Cores::kMinMultiplies, multiplies), [&](Range part) {
+    const Range own{part.first * kSparseBlock, std::min(part.count * kSparseBlock, side - part.first * kSparseBlock)};
+    multiply_sparse(by_rows ? view.block(own, {0, view.columns}) : view.block({0, view.rows}, own));
+  });
+}
+
 }  // namespace
 
 // The library copies both operands first, which pays only if each is used many times over. It copies one of them again
@@ -76,7 +89,13 @@ GemmMethod::GemmMethod(Index rows, Index columns, Index depth, bool is_forward) 
 bool run_gemm(const Gemm& gemm, VectorSet set, Cores& cores) {
   constexpr Index kFewMultiplies = 65'536;  // less than is worth a change of the processor's mode
   GemmView view = view_of(gemm);
-  if (view.rows * view.columns * view.depth <= kFewMultiplies) {
+  const bool is_small = view.rows * view.columns * view.depth <= kFewMultiplies;
+  if (gemm.left_is_sparse && skips_zeros(set) && suits_sparse(view)) {
+    const bool fused = fuse(gemm, view.output);
+    is_small ? multiply_sparse(view) : multiply_sparse_on(cores, view);
+    return fused;
+  }
+  if (is_small) {
     const bool fused = fuse(gemm, view.output);
     multiply_by_tiles(view, set);
     return fused;

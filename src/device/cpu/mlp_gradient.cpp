@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "device/cpu/mlp_products.hpp"
+#include "device/cpu/sparse_gemm.hpp"
+#include "device/cpu/sparse_rows.hpp"
 #include "device/cpu/targets.hpp"
 #include "device/cpu/tile_loss.hpp"
 #include "device/cpu/tiles.hpp"
@@ -37,13 +39,23 @@ class MlpGradient {
   void run() const {
     for (std::size_t number = 0; number < layers_.size(); ++number) prepare(layers_[number], places_.layers[number]);
     const Index rows = kernel_.load.records.count;
-    const Index each = round_up(divide_up(rows, divide_up(rows, MlpScratch::kTileRows)), MlpScratch::kRowStep);
+    const Index each = skips_zeros_of(1)
+                           ? kSparseBlock
+                           : round_up(divide_up(rows, divide_up(rows, MlpScratch::kTileRows)), MlpScratch::kRowStep);
     for (Index first = 0; first < rows; first += each) add_tile({first, std::min(each, rows - first)});
     for (std::size_t number = 0; number < layers_.size(); ++number) finish(layers_[number], places_.layers[number]);
   }
 
  private:
   using Products = MlpProducts<Target>;
+
+  // Of a hidden layer's input, and of its gradient.
+  bool skips_zeros_of(std::size_t number) const {
+    const MlpLayer& layer = layers_[number];
+    return skips_zeros(set_) && layer.depth > 1 && !layer.is_output && layer.activation == Activation::kRelu &&
+           layers_[number - 1].activation == Activation::kRelu && layer.width == kSparseBlock &&
+           layer.inputs % kSparseBlock == 0;
+  }
 
   void prepare(const MlpLayer& layer, const MlpScratch::Layer& place) const {
     if (layer.is_output) return;
@@ -97,8 +109,14 @@ class MlpGradient {
     Destination outputs = outputs_of(number);
     if (!layer.is_output) {
       const Strided weights{scratch_ + places_.layers[number].transposed, layer.width, 1};
-      Products::activate({outputs, inputs_of(number), weights, padded, layer.width, layer.inputs},
-                         parameters_ + layer.bias, layer.activation);
+      GemmView product{outputs, inputs_of(number), weights, padded, layer.width, layer.inputs};
+      if (skips_zeros_of(number)) {
+        product.output.bias = {parameters_ + layer.bias, 0, 1};
+        product.output.rectify = true;
+        multiply_sparse(product);
+      } else {
+        Products::activate(product, parameters_ + layer.bias, layer.activation);
+      }
       return;
     }
     outputs.bias = {parameters_ + layer.bias, 0, 1};
@@ -142,20 +160,24 @@ class MlpGradient {
       for (Index row = 0; row < rows; ++row) sum += gradient.at(row, unit);
       totals_[layer.bias + unit] += sum;
     }
-    Products::accumulate({{totals_ + layer.weight, layer.inputs, 1},
-                          gradient.transposed(),
-                          inputs_of(number),
-                          layer.width,
-                          layer.inputs,
-                          rows});
+    const GemmView to_weights{{totals_ + layer.weight, layer.inputs, 1, true},
+                              gradient.transposed(),
+                              inputs_of(number),
+                              layer.width,
+                              layer.inputs,
+                              rows};
+    GemmView to_inputs{outputs_of(number - 1), gradient,   {parameters_ + layer.weight, layer.inputs, 1}, padded,
+                       layer.inputs,           layer.width};
     const MlpLayer& before = layers_[number - 1];
-    Products::deactivate({outputs_of(number - 1),
-                          gradient,
-                          {parameters_ + layer.weight, layer.inputs, 1},
-                          padded,
-                          layer.inputs,
-                          layer.width},
-                         totals_ + before.bias, before.activation);
+    if (!skips_zeros_of(number)) {
+      Products::accumulate(to_weights);
+      Products::deactivate(to_inputs, totals_ + before.bias, before.activation);
+      return;
+    }
+    multiply_sparse(to_weights);
+    to_inputs.output.gate = inputs_of(number);
+    multiply_sparse(to_inputs);
+    Products::add_columns(inputs_of(number), rows, layer.inputs, totals_ + before.bias);
   }
 
   const MlpPpoGradient& kernel_;

@@ -33,6 +33,21 @@ class MlpProducts {
 
   static void accumulate(const GemmView& view) { accumulate_rows<kRows, 2>(view, 0); }
 
+  static void add_columns(Strided matrix, Index rows, Index columns, float* totals) {
+    constexpr int kVectors = MlpScratch::kWidthStep / kLanes;
+    Target::run([=] {
+      for (Index column = 0; column < columns; column += MlpScratch::kWidthStep) {
+        Tile<kLanes, 1, kVectors> sums;
+        for (Index row = 0; row < rows; ++row) {
+          sums.for_each([&](Vector& sum, int /*r*/, int c) {
+            sum += Lanes<kLanes>::at(matrix.data + row * matrix.row_stride + column + c);
+          });
+        }
+        sums.for_each([&](Vector& sum, int /*r*/, int c) { Lanes<kLanes>::at(totals + column + c) += sum; });
+      }
+    });
+  }
+
  private:
   static constexpr int kLanes = Target::kLanes;
   static constexpr int kRows = MlpScratch::kRowStep;

@@ -1,0 +1,141 @@
+#include "device/cpu/sparse_rows.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "device/cpu/lanes.hpp"
+#include "device/cpu/targets.hpp"
+
+namespace lockstep {
+namespace {
+
+constexpr int kLanes = 8;
+constexpr int kVectors = kSparseBlock / kLanes;
+using Floats = Lanes<kLanes>;
+using Bits = std::uint32_t __attribute__((vector_size(kLanes * sizeof(float))));
+
+// Keeps `bits` in the lanes where `values` is not 0, of either sign. In integers, which leaves the multipliers free.
+void add_bits(Bits& marks, const float* values, const Bits& bits) {
+  Bits raw;
+  std::memcpy(&raw, values, sizeof raw);
+  marks |= bits & ~static_cast<Bits>(raw + raw == 0);
+}
+
+std::uint64_t nonzero_of_block(const float* values) {
+  constexpr Bits kLaneBits = {1, 2, 4, 8, 16, 32, 64, 128};
+  Bits low = {};
+  Bits high = {};
+  unrolled<kVectors / 2>([&](Index v) {
+    add_bits(low, values + v * kLanes, kLaneBits << (v * kLanes));
+    add_bits(high, values + SparsePanel::kRun + v * kLanes, kLaneBits << (v * kLanes));
+  });
+  using Words = std::uint64_t __attribute__((vector_size(sizeof(Bits))));
+  auto words = reinterpret_cast<Words>(__builtin_shufflevector(low, high, 0, 8, 1, 9, 4, 12, 5, 13) |
+                                       __builtin_shufflevector(low, high, 2, 10, 3, 11, 6, 14, 7, 15));
+  words |= __builtin_shufflevector(words, words, 2, 3, 0, 1);
+  return words[0] | words[1];
+}
+
+std::uint64_t nonzero_singly(const float* values, Index steps, Index stride) {
+  std::uint64_t nonzero = 0;
+  for (Index step = 0; step < steps; ++step) nonzero |= std::uint64_t{values[step * stride] != 0} << step;
+  return nonzero;
+}
+
+void mark_columns(SparseRow* rows, Index steps, Index stride) {
+  for (Index first = 0; first < steps; first += SparsePanel::kRun) {
+    Bits marks = {};
+    Bits bit = marks + 1;
+    for (Index step = first; step < std::min(first + SparsePanel::kRun, steps); ++step, bit += bit)
+      add_bits(marks, rows->values + step * stride, bit);
+    for (Index lane = 0; lane < kLanes; ++lane)
+      rows[lane].nonzero = (first > 0 ? rows[lane].nonzero : 0) | std::uint64_t{marks[lane]} << first;
+  }
+}
+
+// On a copy of `output`, which no store can change.
+template <bool kAccumulates>
+void multiply_rows(std::span<const SparseRow> rows, Index value_stride, const SparsePanel& right,
+                   const Destination output) {
+  const Index second_run = right.second_run;
+  for (const SparseRow& row : rows) {
+    Tile<kLanes, 1, kVectors> sums;
+    float* const place = row.sums;
+    if constexpr (kAccumulates) sums.for_each([&](auto& sum, int /*r*/, int c) { sum = Floats::at(place + c); });
+    for (std::uint64_t left = row.nonzero; left != 0; left &= left - 1) {
+      const auto step = static_cast<std::size_t>(std::countr_zero(left));
+      const float value = row.values[step * value_stride];
+      const float* first = right.steps[step];
+      const float* second = first + second_run - SparsePanel::kRun;
+      sums.for_each([&](auto& sum, int /*r*/, int c) {
+        sum += value * Floats::at((c < SparsePanel::kRun ? first : second) + c);
+      });
+    }
+    if (output.bias.data != nullptr)
+      sums.for_each([&](auto& sum, int /*r*/, int c) { sum += Floats::at(output.bias.data + c); });
+    if (output.rectify) sums.for_each([](auto& sum, int /*r*/, int /*c*/) { sum = sum < 0 ? 0 : sum; });
+    if (output.gate.data != nullptr) {
+      const float* gate = output.gate.data + (place - output.data);
+      sums.for_each([&](auto& sum, int /*r*/, int c) { sum = Floats::at(gate + c) > 0 ? sum : 0; });
+    }
+    sums.for_each([&](auto& sum, int /*r*/, int c) { Floats::at(place + c) = sum; });
+  }
+}
+
+void copy_block(Strided right, Index steps, float* copy) {
+  if (right.column_stride == 1) {
+    for (Index step = 0; step < steps; ++step) {
+      unrolled<kVectors>([&](Index v) {
+        Floats::at(copy + step * kSparseBlock + v * kLanes) = Floats::at(right.address(step, 0) + v * kLanes);
+      });
+    }
+    return;
+  }
+  for (Index column = 0; column < kSparseBlock; column += 4) {
+    Index step = 0;
+    for (; step + 4 <= steps; step += 4)
+      transpose_four(right.from(step, column), copy + step * kSparseBlock + column, kSparseBlock);
+    for (; step < steps; ++step)
+      unrolled<4>([&](Index i) { copy[step * kSparseBlock + column + i] = right.at(step, column + i); });
+  }
+}
+
+}  // namespace
+
+void mark_nonzero(std::span<SparseRow> rows, Index steps) {
+  Avx2::run([=] {
+    for (SparseRow& row : rows)
+      row.nonzero = steps == kSparseBlock ? nonzero_of_block(row.values) : nonzero_singly(row.values, steps, 1);
+  });
+}
+
+void mark_nonzero_columns(std::span<SparseRow> rows, Index steps, Index stride) {
+  Avx2::run([=] {
+    std::size_t row = 0;
+    for (; row + kLanes <= rows.size(); row += kLanes) mark_columns(&rows[row], steps, stride);
+    for (; row < rows.size(); ++row) rows[row].nonzero = nonzero_singly(rows[row].values, steps, stride);
+  });
+}
+
+SparsePanel SparsePanel::of(Strided right, Index steps) {
+  SparsePanel panel;  // NOLINT(*-member-init): later steps are never read
+  for (Index step = 0; step < steps; ++step) panel.steps[step] = right.address(step, 0);
+  return panel;
+}
+
+SparsePanel SparsePanel::copy_of(Strided right, Index steps, Copy& copy) {
+  Avx2::run([=, target = copy.data()] { copy_block(right, steps, target); });
+  return of({copy.data(), kSparseBlock, 1}, steps);
+}
+
+void multiply_sparse_rows(std::span<const SparseRow> rows, Index value_stride, const SparsePanel& right,
+                          const Destination& output) {
+  if (output.accumulate) {
+    Avx2::run([&] { multiply_rows<true>(rows, value_stride, right, output); });
+  } else {
+    Avx2::run([&] { multiply_rows<false>(rows, value_stride, right, output); });
+  }
+}
+
+}  // namespace lockstep
