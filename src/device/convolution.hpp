@@ -33,8 +33,8 @@ struct Convolution {
   DeviceSpan<const float> bias = {};
   Activation activation = Activation::kNone;
 
-  // If given, cuDNN works on these: copies of the two arrays that it reads, and room for the one that it replaces. It
-  // adds in fp32 and rounds each sum.
+  // If given, the pass works on these: copies of the two arrays that it reads and, on a GPU, room for the one that it
+  // replaces. It adds in fp32, and cuDNN rounds each sum.
   struct Rounded {
     DeviceSpan<Bf16> input;
     DeviceSpan<Bf16> filters;
@@ -46,7 +46,7 @@ struct Convolution {
   bool input_is_sparse = false;
   bool gradient_is_sparse = false;  // at the output
 
-  bool is_rounded() const { return !rounded.filters.empty(); }
+  bool is_rounded() const { return !(pass == Pass::kFilterGradient ? rounded.input : rounded.filters).empty(); }
   Index input_size() const { return rows * shape.height * shape.width * shape.channels; }
   Index filters_size() const { return shape.filters * shape.filter_size(); }
   Index output_size() const { return rows * shape.output_positions() * shape.filters; }
@@ -64,11 +64,12 @@ struct Convolution {
   Key key() const { return {pass, shape, rows, workspace.size()}; }
 
   bool is_within_buffers() const {
-    const auto hold = [&](const auto& arrays) {
-      return arrays.input.size() >= input_size() && arrays.filters.size() >= filters_size() &&
-             arrays.output.size() >= output_size();
+    const auto holds = [&](DeviceSpan<float> floats, DeviceSpan<Bf16> copy, Index size, Pass writer) {
+      return floats.size() >= size && (!is_rounded() || copy.size() >= size || (pass == writer && copy.empty()));
     };
-    return hold(*this) && (!is_rounded() || hold(rounded)) &&
+    return holds(input, rounded.input, input_size(), Pass::kInputGradient) &&
+           holds(filters, rounded.filters, filters_size(), Pass::kFilterGradient) &&
+           holds(output, rounded.output, output_size(), Pass::kForward) &&
            (bias.empty() || (pass == Pass::kForward && bias.size() == shape.filters));
   }
 

@@ -25,6 +25,7 @@ inline constexpr Bytes kMpi = 1280 * kKiB;
 inline constexpr Bytes kOneDnnThread = kMiB;            // each after the first
 inline constexpr Bytes kMaxPackedOperands = 2 * kMiB;   // each thread's
 inline constexpr Bytes kConvolutionCode = 1792 * kKiB;  // which oneDNN generates for each shape as it is met
+inline constexpr Bytes kBf16Code = 3 * kMiB;            // likewise
 inline constexpr Bytes kCudnnOnHost = 256 * kMiB;
 inline constexpr Bytes kCudaOnHost = 512 * kMiB;
 inline constexpr Bytes kNcclOnHost = 256 * kMiB;

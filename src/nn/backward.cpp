@@ -65,6 +65,14 @@ Index max_filter_floats(const Network& network) {
   return maximum;
 }
 
+Index max_rounded_width(const Network& network) {
+  Index maximum = 0;
+  for (Index layer = 0; layer < network.graph().size(); ++layer) {
+    if (network.operands().is_rounded(layer)) maximum = std::max(maximum, network.graph()[layer].size());
+  }
+  return maximum;
+}
+
 Index max_bias_positions(const Graph& graph) {
   Index maximum = 1;
   for (const LayerSpec& layer : graph.layers())
@@ -87,6 +95,8 @@ Backward::Backward(const MemoryScope& memory, const Network& network, DeviceSpan
   } else {
     declare_for_cpu(memory.within("activations"));
   }
+  if (const Index width = max_rounded_width(network); width > 0)
+    rounded_gradient_ = memory.within("activations").device<Bf16>("gradient in bf16", {network_.max_rows(), width});
   const auto gradients = declare_layer_gradients(memory, network.graph(), network.max_rows(), on_gpu_);
   for (std::size_t layer = 0; layer < layers_.size(); ++layer) layers_[layer].gradient = gradients[layer];
 }
@@ -111,7 +121,6 @@ void Backward::declare_for_gpu(const MemoryScope& memory) {
     return chunks > 1 ? memory.device<float>(name, {chunks, width}) : DeviceSpan<float>();
   };
   partial_sums_ = declare_partial_sums("partial sums", network_.max_rows(), kSummedColumns);
-  Index rounded_width = 0;
   for (Index layer = 0; layer < graph.size(); ++layer) {
     const LayerSpec& spec = graph[layer];
     LayerMemory& own = layers_[layer];
@@ -124,10 +133,7 @@ void Backward::declare_for_gpu(const MemoryScope& memory) {
           memory.device<float>(spec.name + " weight gradient", {spec.width, operands.padded_width(layer)});
     // Any other layer needs a kernel over its gradient anyway.
     if (spec.is_gemm() && !operands.is_rounded(layer)) own.fusing_reader = graph.first_reader(layer);
-    if (operands.is_rounded(layer)) rounded_width = std::max(rounded_width, spec.size());
   }
-  if (rounded_width > 0)
-    rounded_gradient_ = memory.device<Bf16>("gradient in bf16", {network_.max_rows(), rounded_width});
 }
 
 void Backward::find_direct_input(Index join) {
@@ -241,6 +247,11 @@ bool Backward::through_activation(const BackwardPass& backward, Index layer, boo
     backward.device.deactivate(output_gradient(layer, rows), network_.output(layer, rows), spec.activation);
   if (backward.for_parameters)
     add_columns(backward.device, network_.layout().bias(layer).in(totals_), output_gradient(layer, rows));
+  if (rounded) {
+    const TensorCopy copy{
+        .rounded = rounded_gradient_, .source = output_gradient(layer, rows), .rows = rows, .width = spec.size()};
+    backward.device.launch(CopyTensors{{copy}, 1});
+  }
   return false;
 }
 

@@ -305,7 +305,7 @@ void Network::run_layer(Device& device, Index layer, const Batch& batch) const {
   } else if (spec.kind != LayerKind::kInput) {
     gather_inputs(device, layer, batch);
   }
-  if (is_for_gpu(limits_.paths)) operands_.copy_output(device, layer, output_in(layer, batch));
+  if (operands_.copies_output(layer)) operands_.copy_output(device, layer, output_in(layer, batch));
 }
 
 }  // namespace lockstep

@@ -8,9 +8,14 @@
 namespace lockstep {
 namespace {
 
-// Output layers keep full precision. A convolution is rounded by cuDNN or not at all.
+// Output layers keep full precision. A GPU's convolution is rounded by cuDNN or not at all. On a CPU the copies cost a
+// narrow layer more than it gains.
 bool reads_bf16(const Graph& graph, Index layer, const GpuPaths& paths) {
   if (paths.bf16 != true || !graph.is_hidden(layer)) return false;
+  if (!is_for_gpu(paths)) {
+    constexpr Index kMinWidth = 256;
+    return graph[layer].has_spatial_kernel() || std::min(graph.input_of(layer).width, graph[layer].width) >= kMinWidth;
+  }
   return graph[layer].is_gemm() || (graph[layer].has_spatial_kernel() && paths.cudnn_convolutions == true);
 }
 
@@ -44,7 +49,7 @@ ProductOperands::ProductOperands(const MemoryScope& memory, const Graph& graph, 
       declare_dense(memory, graph, layer, max_rows, rounded);
     }
     has_weight_copies_ = has_weight_copies_ || own.weight.rows > 0;
-    if (!rounded || !spec.has_spatial_kernel()) continue;
+    if (!on_gpu_ || !rounded || !spec.has_spatial_kernel()) continue;
     const bool has_input_gradient = input.kind != LayerKind::kInput || input.takes_gradient;
     convolved = std::max({convolved, max_rows * spec.size(), has_input_gradient ? max_rows * input.size() : 0,
                           layout.weight(layer).size()});
@@ -52,7 +57,7 @@ ProductOperands::ProductOperands(const MemoryScope& memory, const Graph& graph, 
   if (convolved > 0) convolved_ = memory.device<Bf16>("convolved in bf16", {convolved});
 }
 
-// cuDNN takes no padding between the positions of an image.
+// cuDNN takes no padding between the positions of an image, and a CPU needs none.
 void ProductOperands::declare_rounded_output(const MemoryScope& memory, const Graph& graph, Index layer,
                                              Index max_rows) {
   const LayerSpec& spec = graph[layer];
@@ -60,7 +65,7 @@ void ProductOperands::declare_rounded_output(const MemoryScope& memory, const Gr
   const bool is_convolved = std::ranges::any_of(graph.layers(), [&](const LayerSpec& other) {
     return other.kind == LayerKind::kConvolution && other.inputs.front() == layer;
   });
-  const Index stride = is_convolved ? spec.size() : round_up(spec.size(), kVectorSize<Bf16>);
+  const Index stride = is_convolved || !on_gpu_ ? spec.size() : round_up(spec.size(), kVectorSize<Bf16>);
   layers_[layer].rounded_output = {.rounded = memory.device<Bf16>(spec.name + " in bf16", {max_rows, stride}),
                                    .width = spec.size(),
                                    .target_stride = stride};
@@ -105,10 +110,14 @@ void ProductOperands::copy_weights(Device& device, DeviceSpan<const float> param
     copy.source = parameters.subspan(layer.weight_offset, copy.rows * copy.width);
     if (on_gpu_) {
       copies.add(copy);
-    } else {
+      continue;
+    }
+    if (!copy.target.empty()) {
       device.launch(TransposeRows{copy.target, copy.width, copy.source, copy.width, copy.rows, copy.outer,
                                   copy.width / copy.outer});
+      copy = {.rounded = copy.rounded, .source = copy.target, .rows = copy.rows, .width = copy.width};
     }
+    if (!copy.rounded.empty()) device.launch(CopyTensors{{copy}, 1});
   }
   copies.flush();
 }

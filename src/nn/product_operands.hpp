@@ -24,6 +24,9 @@ class ProductOperands {
 
   void copy_weights(Device& device, DeviceSpan<const float> parameters) const;
   // For the layers that read it.
+  bool copies_output(Index layer) const {
+    return layers_[layer].padded_output.width + layers_[layer].rounded_output.width > 0;
+  }
   void copy_output(Device& device, Index layer, DeviceSpan<const float> output) const;
 
   // Each takes the original, and returns it if the layer needs no copy.
@@ -31,8 +34,8 @@ class ProductOperands {
   Operand input(Index layer, DeviceSpan<const float> original) const;
 
   DeviceSpan<float> filters(Index layer) const { return layers_[layer].weight.target; }
-  // Of a rounded convolution. Its output is a place that the next one uses too, and that has room for any of its
-  // passes.
+  // Of a rounded convolution. On a GPU its output is a place that the next one uses too, and that has room for any of
+  // its passes.
   Convolution::Rounded rounded_arrays(Index layer) const;
 
  private:

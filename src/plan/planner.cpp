@@ -7,7 +7,11 @@
 
 #include "device/cpu/convolutions.hpp"
 #include "device/cpu/gemm.hpp"
+#include "device/cpu/rounded_gemm.hpp"
+#include "device/cpu/sparse_gemm.hpp"
+#include "device/cpu/sparse_rows.hpp"
 #include "device/gpu.hpp"
+#include "memory/reserves.hpp"
 
 namespace lockstep {
 namespace {
@@ -64,6 +68,13 @@ bool may_move_replay_to_host(const Settings& settings, const Plan& plan) {
 
 constexpr GpuPaths kHostReplay{.device_replay = false};
 
+// Once, for all of a rank's networks.
+void reserve_bf16_code(MemoryNeeds& needs) {
+  const std::string name = "oneDNN's code for bf16";
+  if (std::ranges::count(needs.layout.outside(), name, &OutsideMemory::name) == 0)
+    MemoryScope(needs.layout).outside(name, reserve::kBf16Code);
+}
+
 }  // namespace
 
 // Environments on the device leave their steps there.
@@ -104,6 +115,7 @@ void add_cpu_needs(MemoryNeeds& needs, const Network& network, Index max_sequenc
   const Index step_rows = std::min(max_sequences, network.max_rows());
   for (Index layer = 0; layer < graph.size(); ++layer) {
     const LayerSpec& spec = graph[layer];
+    if (network.operands().is_rounded(layer)) reserve_bf16_code(needs);
     if (spec.has_spatial_kernel()) {
       constexpr Index kCopies = 5;  // one for each pass and batch size
       const Bytes filters = network.layout().weight(layer).size() * Bytes{sizeof(float)};
@@ -117,12 +129,19 @@ void add_cpu_needs(MemoryNeeds& needs, const Network& network, Index max_sequenc
       const Index inputs = graph.input_of(layer).width;
       if (spec.kind == LayerKind::kLstm && GemmMethod(step_rows, spec.width, outputs).by_onednn)
         needs.ragged_gemm_bytes = std::max(needs.ragged_gemm_bytes, 3 * outputs * spec.width * Bytes{sizeof(float)});
-      for (const GemmMethod& method :
-           {GemmMethod(rows, outputs, inputs, true), {rows, inputs, outputs}, {outputs, inputs, rows}}) {
-        if (!method.by_onednn) continue;
-        needs.gemm_chunks = std::max(needs.gemm_chunks, method.chunks);
+      const auto add_product = [&](Index height, Index width, Index depth, bool is_forward, Index left) {
+        const GemmMethod method(height, width, depth, is_forward);
+        const bool rounded = network.operands().is_rounded(layer);
+        const bool is_sparse = spec.is_gemm() && graph.is_rectified(left) && skips_zeros(widest_vector_set()) &&
+                               suits_sparse(height, width, depth, is_forward);
+        if (!rounded && (is_sparse || !method.by_onednn)) return;
+        needs.gemm_chunks =
+            std::max(needs.gemm_chunks, rounded ? RoundedGemms::chunks(height, width, depth) : method.chunks);
         needs.gemm_weight_bytes = std::max(needs.gemm_weight_bytes, outputs * inputs * Bytes{sizeof(float)});
-      }
+      };
+      add_product(rows, outputs, inputs, true, spec.inputs.front());
+      add_product(rows, inputs, outputs, false, layer);
+      add_product(outputs, inputs, rows, false, layer);
     }
   }
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "algorithms/registry.hpp"
+#include "device/cpu/rounded_gemm.hpp"
 #include "env/python/probe.hpp"
 #include "env/registry.hpp"
 #include "env/simultaneous_agents.hpp"
@@ -149,6 +150,8 @@ Settings read_keys(const Document& written, const EnvContext& context, bool exam
 }
 
 }  // namespace
+
+bool DeviceSettings::cpus_use_bf16() const { return gpu_paths.bf16 == true && !some_cpu_lacks_bf16 && cpu_has_bf16(); }
 
 Settings Settings::read(const Document& document, const EnvContext& context) {
   return read_keys(document, context, true);

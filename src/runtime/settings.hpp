@@ -19,6 +19,10 @@ enum class DeviceKind { kAuto, kCuda, kCpu };
 struct DeviceSettings {
   DeviceKind kind = DeviceKind::kAuto;
   GpuPaths gpu_paths;
+  bool some_cpu_lacks_bf16 = false;  // on any rank, once they have compared
+
+  // Of a job without GPUs.
+  bool cpus_use_bf16() const;
   Bytes context_bytes = 0;  // the estimate
   std::optional<Index> threads;
 };

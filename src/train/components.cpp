@@ -23,6 +23,7 @@ WorkspaceLimits limits_for(const Settings& settings, const RankShard& shard, con
   const Index useful = std::min(limits.rows, minibatch);
   limits.rows = std::max(useful, settings.algorithm->min_rows());
   limits.paths = shard.on_gpu ? with_defaults(complete(limits.paths, settings.device.gpu_paths)) : GpuPaths{};
+  if (!shard.on_gpu && settings.device.cpus_use_bf16()) limits.paths.bf16 = true;
   return limits;
 }
 

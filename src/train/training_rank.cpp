@@ -23,9 +23,15 @@ TrainingRank::TrainingRank(const Group& world, Console& console, Settings& setti
     settings.device.gpu_paths = complete(settings.device.gpu_paths, resume->header.gpu_paths);
     earlier = {resume->header.micro_batch_rows, resume->header.convolution_workspace};
   }
+  if (settings.device.gpu_paths.bf16 == true) {
+    std::array lacking = {settings.device.cpus_use_bf16() ? 0.0 : 1.0};
+    world_.all_reduce_max(lacking);
+    settings.device.some_cpu_lacks_bf16 = lacking[0] > 0;
+  }
   plan_ = start_hardware(world_, settings_, hardware_, earlier);
   announce_plan();
   allocate();
+  announce_precision();
   warm_up();
   check_gpu_budget();
 }
@@ -34,17 +40,39 @@ void TrainingRank::announce_plan() {
   console_.say(summarize_model(settings_));
   console_.say(format_placement(plan_, fmt::format("CPU ({})", vector_set_name(widest_vector_set()))) +
                format_micro_batches(plan_));
-  if (settings_.device.gpu_paths.bf16 == true && !plan_.machine.uses_gpus()) {
-    console_.warn("device.precision=bf16 applies to GPUs only, so this job computes in fp32");
-  } else if (settings_.device.gpu_paths.bf16 == true && settings_.actors.on_cpu) {
-    console_.warn("with actors.device=cpu the actors compute in fp32, and only the learner in bf16");
-  }
   const Index split = plan_.splits_minibatches() ? plan_.micro_batch_rows : 0;
   if (resume_ && resume_->header.shards == world_.size() &&
       (resume_->header.micro_batch_rows != split ||
        resume_->header.convolution_workspace != plan_.convolution_workspace)) {
     console_.warn(
         "the micro-batches or cuDNN's workspace are not as before, so rounding will differ from an unbroken run's");
+  }
+}
+
+void TrainingRank::announce_precision() {
+  if (settings_.device.gpu_paths.bf16 != true) return;
+  if (plan_.machine.uses_gpus()) {
+    if (settings_.actors.on_cpu)
+      console_.warn("with actors.device=cpu the actors compute in fp32, and only the learner in bf16");
+    return;
+  }
+  if (settings_.device.some_cpu_lacks_bf16) {
+    console_.warn(
+        "device.precision=bf16 needs a GPU, or processors with AVX512-BF16 on every rank, so this job computes in "
+        "fp32");
+    return;
+  }
+  Index rounded = 0;
+  for (const TrainState* state : components().networks()) {
+    for (Index layer = 0; layer < state->network.graph().size(); ++layer)
+      rounded += state->network.operands().is_rounded(layer) ? 1 : 0;
+  }
+  if (rounded == 0) {
+    console_.warn(
+        "on a CPU, device.precision=bf16 applies to convolutions and to layers with 256 inputs and outputs or more, so "
+        "this job computes in fp32");
+  } else {
+    console_.say(fmt::format("Precision: bf16 in {}, and fp32 in the rest", counted(rounded, "layer")));
   }
 }
 

@@ -25,6 +25,7 @@ class TrainingRank {
  private:
   void announce_plan();
   void announce_restarts();
+  void announce_precision();
   void announce_gpu_paths();
   void allocate();
   void try_paths_in_place(PathChoice& choice);

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <functional>
-#include <oneapi/dnnl/dnnl.hpp>
 #include <string_view>
 
 #include "device/cpu/filter_gradient.hpp"
+#include "device/cpu/onednn.hpp"
 
 namespace lockstep {
 namespace {
@@ -14,34 +14,28 @@ namespace {
 using Pass = Convolution::Pass;
 using Layout = dnnl::memory::format_tag;
 
-dnnl::memory::desc floats(const dnnl::memory::dims& dims, Layout layout) {
-  return {dims, dnnl::memory::data_type::f32, layout};
+// In bf16 a pass reads the rounded copies of two arrays, and still writes floats.
+std::byte* address_of(const Convolution& convolution, DeviceSpan<float> floats, DeviceSpan<Bf16> rounded, Pass writer) {
+  return convolution.is_rounded() && convolution.pass != writer ? rounded.as<std::byte>().data()
+                                                                : floats.as<std::byte>().data();
 }
 
-// oneDNN 3 dropped the operation descriptor that 2 has between the arguments and the primitive descriptor.
-template <class Primitive, class... Hint, class... Args>
-typename Primitive::primitive_desc describe(const dnnl::engine& engine, std::string_view unwanted_kernel,
-                                            std::tuple<Hint...> hint, const Args&... args) {
-  // With scratch memory of the caller's, threads may run one primitive at once.
-  dnnl::primitive_attr attributes;
-  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
-  const auto choose = [&](const auto&... operation) {
-    typename Primitive::primitive_desc chosen(operation...);
-    // This reads the operation again, so it cannot be left to the caller.
-    if (chosen.impl_info_str() == unwanted_kernel && !chosen.next_impl())
-      fail("oneDNN has no kernel but {}", unwanted_kernel);
-    return chosen;
-  };
-  return std::apply(
-      [&](const auto&... forward) {
-#if DNNL_VERSION_MAJOR >= 3
-        return choose(engine, args..., forward..., attributes);
-#else
-        return choose(typename Primitive::desc(args...), attributes, engine, forward...);
-#endif
-      },
-      hint);
-}
+// The arrays of some rows, as a pass takes them.
+struct ArrayLayouts {
+  ArrayLayouts(const Convolution& convolution, Index rows, Pass pass) {
+    const ConvolutionShape& shape = convolution.shape;
+    const auto type = [&](Pass writer) {
+      return convolution.is_rounded() && pass != writer ? dnnl::memory::data_type::bf16 : dnnl::memory::data_type::f32;
+    };
+    const dnnl::memory::dims filter_dims = {shape.filters, shape.channels, shape.kernel, shape.kernel};
+    input = {{rows, shape.channels, shape.height, shape.width}, type(Pass::kInputGradient), Layout::nhwc};
+    output = {{rows, shape.filters, shape.output_height(), shape.output_width()}, type(Pass::kForward), Layout::nhwc};
+    filters = {filter_dims, type(Pass::kFilterGradient), Layout::ohwi};
+    blocked_filters = {filter_dims, type(Pass::kFilterGradient), Layout::any};
+  }
+
+  dnnl::memory::desc input, output, filters, blocked_filters;
+};
 
 }  // namespace
 
@@ -77,14 +71,11 @@ class CpuConvolutions::Compiled {
   Compiled(Engine& shared, const Convolution& convolution)
       : pass_(convolution.pass), chunks_(chunks(convolution.shape, convolution.rows)) {
     const dnnl::engine& engine = shared.engine;
-    const ConvolutionShape& shape = convolution.shape;
     const Index rows = convolution.rows / std::ssize(chunks_);
-    const dnnl::memory::dims filter_dims = {shape.filters, shape.channels, shape.kernel, shape.kernel};
-    const auto input = floats({rows, shape.channels, shape.height, shape.width}, Layout::nhwc);
-    const auto output = floats({rows, shape.filters, shape.output_height(), shape.output_width()}, Layout::nhwc);
-    input_floats_ = rows * shape.channels * shape.height * shape.width;
-    output_floats_ = rows * shape.filters * shape.output_positions();
-    const auto [blocked, scratch] = compile(engine, shape, input, floats(filter_dims, Layout::any), output);
+    const ArrayLayouts arrays(convolution, rows, pass_);
+    input_bytes_ = static_cast<Bytes>(arrays.input.get_size());
+    output_bytes_ = static_cast<Bytes>(arrays.output.get_size());
+    const auto [blocked, scratch] = compile(engine, convolution.shape, arrays, {convolution, rows, Pass::kForward});
 
     const bool of_filters = pass_ == Pass::kFilterGradient;
     for (std::size_t i = 0; i < chunks_.size(); ++i) {
@@ -92,15 +83,16 @@ class CpuConvolutions::Compiled {
       if (!scratch_memory.stream) scratch_memory.stream = dnnl::stream(engine);
       shared.grow(scratch_memory.scratch, scratch.get_size());
       shared.grow(scratch_memory.filter_gradient, of_filters ? blocked.get_size() : 0);
-      chunks_[i] = {{input, engine, nullptr},
-                    {output, engine, nullptr},
+      chunks_[i] = {{arrays.input, engine, nullptr},
+                    {arrays.output, engine, nullptr},
                     {scratch, engine, nullptr},
                     of_filters ? dnnl::memory(blocked, engine, nullptr)
                     : i == 0   ? dnnl::memory(blocked, engine)
                                : chunks_[0].blocked_filters};
     }
     blocked_floats_ = static_cast<Index>(blocked.get_size() / sizeof(float));
-    filters_ = {floats(filter_dims, Layout::ohwi), engine, convolution.filters.data()};
+    filters_ = {arrays.filters, engine,
+                address_of(convolution, convolution.filters, convolution.rounded.filters, Pass::kFilterGradient)};
     reorder_ = of_filters ? dnnl::reorder(chunks_[0].blocked_filters, filters_)
                           : dnnl::reorder(filters_, chunks_[0].blocked_filters);
   }
@@ -135,29 +127,29 @@ class CpuConvolutions::Compiled {
 
   // Returns the layouts of the filters and the scratch memory that the primitive wants.
   std::pair<dnnl::memory::desc, dnnl::memory::desc> compile(const dnnl::engine& engine, const ConvolutionShape& shape,
-                                                            const dnnl::memory::desc& input,
-                                                            const dnnl::memory::desc& filters,
-                                                            const dnnl::memory::desc& output) {
+                                                            const ArrayLayouts& own, const ArrayLayouts& of_forward) {
     const dnnl::memory::dims strides = {shape.stride, shape.stride};
     const dnnl::memory::dims padding = {shape.padding, shape.padding};
     const auto direct = dnnl::algorithm::convolution_direct;
-    const auto forward =
-        describe<dnnl::convolution_forward>(engine, "", std::tuple(), dnnl::prop_kind::forward_training, direct, input,
-                                            filters, output, strides, padding, padding);
+    const auto forward = describe_primitive<dnnl::convolution_forward>(
+        engine, {}, "", std::tuple(), dnnl::prop_kind::forward_training, direct, of_forward.input,
+        of_forward.blocked_filters, of_forward.output, strides, padding, padding);
     if (pass_ == Pass::kForward) {
       primitive_ = dnnl::convolution_forward(forward);
       return {forward.weights_desc(), forward.scratchpad_desc()};
     }
     if (pass_ == Pass::kInputGradient) {
-      const auto backward = describe<dnnl::convolution_backward_data>(engine, "", std::tuple(forward), direct, input,
-                                                                      filters, output, strides, padding, padding);
+      const auto backward = describe_primitive<dnnl::convolution_backward_data>(engine, {}, "", std::tuple(forward),
+                                                                                direct, own.input, own.blocked_filters,
+                                                                                own.output, strides, padding, padding);
       primitive_ = dnnl::convolution_backward_data(backward);
       return {backward.weights_desc(), backward.scratchpad_desc()};
     }
     // With a stride and under 8 channels, oneDNN 2.6's AVX2 kernel for 1 x 1 filters writes past its scratch memory.
     const std::string_view unsafe = shape.stride > 1 ? "jit_1x1:avx2" : "";
-    const auto backward = describe<dnnl::convolution_backward_weights>(
-        engine, unsafe, std::tuple(forward), direct, input, filters, output, strides, padding, padding);
+    const auto backward = describe_primitive<dnnl::convolution_backward_weights>(
+        engine, {}, unsafe, std::tuple(forward), direct, own.input, own.blocked_filters, own.output, strides, padding,
+        padding);
     primitive_ = dnnl::convolution_backward_weights(backward);
     return {backward.diff_weights_desc(), backward.scratchpad_desc()};
   }
@@ -165,8 +157,12 @@ class CpuConvolutions::Compiled {
   void run_chunk(const Engine& engine, Engine::ThreadScratch& scratch_memory, const Convolution& convolution,
                  Index number) const {
     const Chunk& chunk = chunks_[number];
-    chunk.input.set_data_handle(convolution.input.data() + number * input_floats_);
-    chunk.output.set_data_handle(convolution.output.data() + number * output_floats_);
+    chunk.input.set_data_handle(
+        address_of(convolution, convolution.input, convolution.rounded.input, Pass::kInputGradient) +
+        number * input_bytes_);
+    chunk.output.set_data_handle(
+        address_of(convolution, convolution.output, convolution.rounded.output, Pass::kForward) +
+        number * output_bytes_);
     chunk.scratch.set_data_handle(scratch_memory.scratch.get_data_handle());
     if (pass_ == Pass::kFilterGradient)
       chunk.blocked_filters.set_data_handle(engine.thread_scratch.at(number).filter_gradient.get_data_handle());
@@ -180,8 +176,8 @@ class CpuConvolutions::Compiled {
 
   Pass pass_;
   std::vector<Chunk> chunks_;
-  Index input_floats_ = 0;  // of a chunk
-  Index output_floats_ = 0;
+  Bytes input_bytes_ = 0;  // of a chunk
+  Bytes output_bytes_ = 0;
   Index blocked_floats_ = 0;
   Index version_ = 0;  // of the blocked filters
   dnnl::primitive primitive_;
@@ -206,7 +202,8 @@ void CpuConvolutions::run(const Convolution& convolution, Cores& cores) try {
   }
   prepare_for_onednn();
   if (!engine_) engine_ = std::make_unique<Engine>();
-  std::unique_ptr<Compiled>& compiled = compiled_[{convolution.key(), convolution.filters.data()}];
+  std::unique_ptr<Compiled>& compiled =
+      compiled_[{convolution.key(), convolution.filters.data(), convolution.is_rounded()}];
   if (!compiled) compiled = std::make_unique<Compiled>(*engine_, convolution);
   compiled->run(*engine_, convolution, cores);
 } catch (const dnnl::error& error) {

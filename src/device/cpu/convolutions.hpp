@@ -24,8 +24,8 @@ class CpuConvolutions {
   class Compiled;
 
   std::unique_ptr<Engine> engine_;
-  std::map<std::pair<Convolution::Key, const float*>, std::unique_ptr<Compiled>>
-      compiled_;  // with the filters' address
+  // With the filters' address, and whether they are rounded.
+  std::map<std::tuple<Convolution::Key, const float*, bool>, std::unique_ptr<Compiled>> compiled_;
 };
 
 }  // namespace lockstep

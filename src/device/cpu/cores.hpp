@@ -21,6 +21,12 @@ class NoSubnormals {
 // Before this thread calls oneDNN.
 void prepare_for_onednn();
 
+// share_of(), in whole units but for the last.
+inline Range whole_units_of(Index size, Index unit, Index chunk, Index chunks) {
+  const Range units = share_of(divide_up(size, unit), chunk, chunks);
+  return {units.first * unit, std::min(units.end() * unit, size) - units.first * unit};
+}
+
 // The threads of a CPU device. Work is cut into chunks by its shape alone, so their number never shows in a result.
 class Cores {
  public:

@@ -8,6 +8,7 @@
 #include "device/cpu/gemm.hpp"
 #include "device/cpu/kernel_loops.hpp"
 #include "device/cpu/mlp_gradient.hpp"
+#include "device/cpu/rounded_gemm.hpp"
 #include "device/cpu/sparse_convolution.hpp"
 #include "device/cpu/sparse_rows.hpp"
 #include "device/stepwise_lstm.hpp"
@@ -40,8 +41,11 @@ class CpuDevice final : public Device {
 
  private:
   Fused multiply_checked(const Gemm& gemm) override {
-    if (gemm.left.is_rounded()) fail("internal error: a CPU does not multiply in bf16");
     progress().step();
+    if (gemm.left.is_rounded()) {
+      rounded_gemms_.run(gemm, cores_);
+      return Fused::kNothing;
+    }
     return run_gemm(gemm, set_, cores_) && gemm.left_sums.empty() ? Fused::kEpilogue : Fused::kNothing;
   }
 
@@ -64,6 +68,7 @@ class CpuDevice final : public Device {
   VectorSet set_;
   Cores cores_;
   CpuConvolutions convolutions_;
+  RoundedGemms rounded_gemms_;
 };
 
 }  // namespace

@@ -57,8 +57,8 @@ void add_tiles(const Convolution& convolution, Range images, Index weight) {
 bool has_filter_gradient_tiles(const Convolution& convolution) {
   const ConvolutionShape& shape = convolution.shape;
   return convolution.pass == Convolution::Pass::kFilterGradient && widest_vector_set() == VectorSet::kAvx2 &&
-         convolution.rows > 0 && shape.padding == 0 && shape.kernel * shape.channels % kTileWeights == 0 &&
-         shape.filters >= 4 && shape.filters % 2 == 0;
+         convolution.rows > 0 && !convolution.is_rounded() && shape.padding == 0 &&
+         shape.kernel * shape.channels % kTileWeights == 0 && shape.filters >= 4 && shape.filters % 2 == 0;
 }
 
 void filter_gradient_by_tiles(const Convolution& convolution, Cores& cores) {

@@ -50,9 +50,7 @@ void multiply_by_onednn(const GemmView& view) {
 
 GemmView chunk_of(const GemmView& view, Index chunk, Index chunks) {
   constexpr Index kUnit = 16;  // a cache line
-  const Index side = std::max(view.rows, view.columns);
-  const Range units = share_of(divide_up(side, kUnit), chunk, chunks);
-  const Range own{units.first * kUnit, std::min(units.end() * kUnit, side) - units.first * kUnit};
+  const Range own = whole_units_of(std::max(view.rows, view.columns), kUnit, chunk, chunks);
   return view.rows > view.columns ? view.block(own, {0, view.columns}) : view.block({0, view.rows}, own);
 }
 
@@ -90,7 +88,8 @@ bool run_gemm(const Gemm& gemm, VectorSet set, Cores& cores) {
   constexpr Index kFewMultiplies = 65'536;  // less than is worth a change of the processor's mode
   GemmView view = view_of(gemm);
   const bool is_small = view.rows * view.columns * view.depth <= kFewMultiplies;
-  if (gemm.left_is_sparse && skips_zeros(set) && suits_sparse(view)) {
+  if (gemm.left_is_sparse && skips_zeros(set) &&
+      suits_sparse(view.rows, view.columns, view.depth, gemm.right_transposed)) {
     const bool fused = fuse(gemm, view.output);
     is_small ? multiply_sparse(view) : multiply_sparse_on(cores, view);
     return fused;

@@ -1,6 +1,7 @@
 #include "device/cpu/kernel_loops.hpp"
 
 #include "device/cpu/functor_loop.hpp"
+#include "device/cpu/tile_sampling.hpp"
 
 namespace lockstep {
 
@@ -39,6 +40,36 @@ void loop_of<LoadImages>(const Kernel& kernel, VectorSet set, Range rows, Range 
   } else {
     loop_over(functor, set, rows, columns);
   }
+}
+
+template <>
+void loop_of<ChooseActions>(const Kernel& kernel, VectorSet set, Range rows, Range columns) {
+  const auto& functor = std::get<ChooseActions>(kernel);
+  if (!TileSampling<1>::suits(functor)) {
+    loop_over(functor, set, rows, columns);
+    return;
+  }
+  visit_target(set, [&]<class Target>(Target) {
+    Target::run([&] {
+      for (Index first = rows.first; first < rows.end(); first += Target::kLanes)
+        TileSampling<Target::kLanes>(functor, {first, std::min<Index>(Target::kLanes, rows.end() - first)}).run();
+    });
+  });
+}
+
+// A CPU's layers use this kernel only to round one matrix to bf16.
+template <>
+void loop_of<CopyTensors>(const Kernel& kernel, VectorSet set, Range rows, Range columns) {
+  const auto& functor = std::get<CopyTensors>(kernel);
+  const TensorCopy& copy = functor.copies[0];
+  if (functor.count != 1 || !copy.target.empty() || copy.outer != 1 || copy.terms != 1) {
+    loop_over(functor, set, rows, columns);
+    return;
+  }
+  const auto round = [copy](Index row, Index column) {
+    copy.rounded[row * copy.target_stride + column] = Bf16::nearest(copy.source[row * copy.source_stride + column]);
+  };
+  loop_over(round, set, rows, columns);
 }
 
 }  // namespace

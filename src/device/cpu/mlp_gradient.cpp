@@ -49,7 +49,8 @@ class MlpGradient {
  private:
   using Products = MlpProducts<Target>;
 
-  // Of a hidden layer's input, and of its gradient.
+  // Of a hidden layer's input, and of its gradient. The input's gradient replaces the input that gates it, so it must
+  // be summed in one block.
   bool skips_zeros_of(std::size_t number) const {
     const MlpLayer& layer = layers_[number];
     return skips_zeros(set_) && layer.depth > 1 && !layer.is_output && layer.activation == Activation::kRelu &&
@@ -113,6 +114,7 @@ class MlpGradient {
       if (skips_zeros_of(number)) {
         product.output.bias = {parameters_ + layer.bias, 0, 1};
         product.output.rectify = true;
+        product.rows = rows;
         multiply_sparse(product);
       } else {
         Products::activate(product, parameters_ + layer.bias, layer.activation);

@@ -34,9 +34,8 @@ void multiply_block(const GemmView& view) {
 
 }  // namespace
 
-bool suits_sparse(const GemmView& view) {
-  return view.columns % kSparseBlock == 0 && view.depth >= kSparseBlock / 2 &&
-         (view.right.column_stride == 1 || view.rows > kFewRows);
+bool suits_sparse(Index rows, Index columns, Index depth, bool right_transposed) {
+  return columns % kSparseBlock == 0 && depth >= kSparseBlock / 2 && (!right_transposed || rows > kFewRows);
 }
 
 void multiply_sparse(const GemmView& view) {

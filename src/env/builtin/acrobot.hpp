@@ -11,6 +11,7 @@ namespace lockstep {
 class Acrobot : public AcrobotRules {
  public:
   using DeviceRules = AcrobotRules;
+  using Tile = TaskTile<AcrobotRules>;
   static constexpr Index kTimeLimit = 500;
   static constexpr Index kSlotsPerThread = 128;
 

@@ -5,6 +5,7 @@
 
 #include "config/reader.hpp"
 #include "env/builtin/canvas.hpp"
+#include "env/builtin/task_tile.hpp"
 #include "env/environment.hpp"
 #include "kernels/tasks/task_slots.hpp"
 
@@ -36,8 +37,8 @@ concept HasDeviceRules = requires {
 };
 
 // Beside what TaskSlots needs, `Rules` supplies kTimeLimit or time_limit(), kSlotsPerThread (enough work to be worth a
-// thread's wake-up), a constructor from the config, spaces(), and perhaps goal_reward(), draw() and DeviceRules, its
-// base class for which there is a StepTask kernel.
+// thread's wake-up), a constructor from the config, spaces(), and perhaps goal_reward(), draw(), a TaskTile as Tile,
+// and DeviceRules, its base class for which there is a StepTask kernel.
 template <class Rules>
 class BuiltinBatch final : public Environment {
  public:
@@ -71,7 +72,13 @@ class BuiltinBatch final : public Environment {
 
   void step(Range slots, const std::function<void(Range)>& after) override {
     threads_->for_parts(slots, Rules::kSlotsPerThread, [&](Range part) {
-      for (Index slot = part.first; slot < part.end(); ++slot) slots_.step(slot);
+      if constexpr (requires { typename Rules::Tile; }) {
+        typename Rules::Tile tile;
+        for (Index first = part.first; first < part.end(); first += Rules::Tile::kSlots)
+          tile.step(slots_, {first, std::min(Rules::Tile::kSlots, part.end() - first)});
+      } else {
+        for (Index slot = part.first; slot < part.end(); ++slot) slots_.step(slot);
+      }
       after(part);
     });
   }

@@ -11,6 +11,7 @@ namespace lockstep {
 class CartPole : public CartPoleRules {
  public:
   using DeviceRules = CartPoleRules;
+  using Tile = TaskTile<CartPoleRules>;
   static constexpr Index kTimeLimit = 500;
   static constexpr Index kSlotsPerThread = 1024;
 

@@ -10,6 +10,7 @@ namespace lockstep {
 class MountainCar : public MountainCarRules {
  public:
   using DeviceRules = MountainCarRules;
+  using Tile = TaskTile<MountainCarRules>;
   static constexpr Index kTimeLimit = 999;
   static constexpr Index kSlotsPerThread = 1024;
 

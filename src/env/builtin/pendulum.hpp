@@ -11,6 +11,7 @@ namespace lockstep {
 class Pendulum : public PendulumRules {
  public:
   using DeviceRules = PendulumRules;
+  using Tile = TaskTile<PendulumRules>;
   static constexpr Index kTimeLimit = 200;
   static constexpr Index kSlotsPerThread = 512;
 

@@ -1,9 +1,8 @@
 #pragma once
 
-#include <algorithm>
-#include <cmath>
 #include <numbers>
 
+#include "kernels/tasks/angles.hpp"
 #include "kernels/tasks/task_slots.hpp"
 
 namespace lockstep {
@@ -15,7 +14,9 @@ struct AcrobotRules {
   using Observation = std::array<double, 6>;
 
   LOCKSTEP_HOST_DEVICE static Observation observe(const State& state) {
-    return {std::cos(state[0]), std::sin(state[0]), std::cos(state[1]), std::sin(state[1]), state[2], state[3]};
+    SineCosine shoulder(state[0]);
+    SineCosine elbow(state[1]);
+    return {shoulder.cosine, shoulder.sine, elbow.cosine, elbow.sine, state[2], state[3]};
   }
 
   LOCKSTEP_HOST_DEVICE static State start(Random& random) {
@@ -29,33 +30,31 @@ struct AcrobotRules {
     constexpr double kPi = std::numbers::pi;
     const double torque = action[0] - 1;
     // One step of the classical Runge-Kutta method.
-    const State first = rates(state, torque);
-    const State second = rates(moved(state, first, kSeconds / 2), torque);
-    const State third = rates(moved(state, second, kSeconds / 2), torque);
-    const State fourth = rates(moved(state, third, kSeconds), torque);
+    State first = rates(state, torque);
+    State second = rates(moved(state, first, kSeconds / 2), torque);
+    State third = rates(moved(state, second, kSeconds / 2), torque);
+    State fourth = rates(moved(state, third, kSeconds), torque);
     state = moved(state, moved(moved(moved(first, second, 2), third, 2), fourth, 1), kSeconds / 6);
-    state = {std::remainder(state[0], 2 * kPi), std::remainder(state[1], 2 * kPi),
-             std::clamp(state[2], -4 * kPi, 4 * kPi), std::clamp(state[3], -9 * kPi, 9 * kPi)};
-    const bool raised = -std::cos(state[0]) - std::cos(state[0] + state[1]) > 1;
+    state = {within_half_turn(state[0]), within_half_turn(state[1]), within(state[2], 4 * kPi),
+             within(state[3], 9 * kPi)};
+    const bool raised = -SineCosine(state[0]).cosine - SineCosine(state[0] + state[1]).cosine > 1;
     return {raised ? 0.0 : -1.0, raised};
   }
 
  private:
-  LOCKSTEP_HOST_DEVICE static State moved(State state, const State& rate, double time) {
-    for (std::size_t i = 0; i < state.size(); ++i) state[i] += time * rate[i];
-    return state;
+  LOCKSTEP_HOST_DEVICE static State moved(const State& state, const State& rate, double time) {
+    return {state[0] + time * rate[0], state[1] + time * rate[1], state[2] + time * rate[2], state[3] + time * rate[3]};
   }
 
   LOCKSTEP_HOST_DEVICE static State rates(const State& state, double torque) {
     constexpr double kGravity = 9.8;
-    const auto [shoulder, elbow, shoulder_spin, elbow_spin] = state;
-    const double bend = std::sin(elbow);
-    const double reach = std::cos(elbow);
+    auto [shoulder, elbow, shoulder_spin, elbow_spin] = state;
+    auto [bend, reach] = SineCosine(elbow);
     const double inertia = 3.5 + reach;
     const double coupling = 1.25 + 0.5 * reach;
-    const double lower_load = 0.5 * kGravity * std::sin(shoulder + elbow);
-    const double upper_load =
-        -(0.5 * elbow_spin + shoulder_spin) * elbow_spin * bend + 1.5 * kGravity * std::sin(shoulder) + lower_load;
+    const double lower_load = 0.5 * kGravity * SineCosine(shoulder + elbow).sine;
+    const double upper_load = -(0.5 * elbow_spin + shoulder_spin) * elbow_spin * bend +
+                              1.5 * kGravity * SineCosine(shoulder).sine + lower_load;
     const double elbow_rate =
         (torque + coupling / inertia * upper_load - 0.5 * shoulder_spin * shoulder_spin * bend - lower_load) /
         (1.25 - coupling * coupling / inertia);

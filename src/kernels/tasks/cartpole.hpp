@@ -1,8 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
+#include "kernels/tasks/angles.hpp"
 #include "kernels/tasks/task_slots.hpp"
 
 namespace lockstep {
@@ -30,18 +32,19 @@ struct CartPoleRules {
     constexpr double kSeconds = 0.02;
 
     const auto [position, velocity, angle, spin] = state;
-    const double sine = std::sin(angle);
-    const double cosine = std::cos(angle);
-    const double push = ((action[0] == 1 ? 10 : -10) + kPoleMass * kHalfPole * (spin * spin) * sine) / kMass;
+    const auto [sine, cosine] = SineCosine(angle);
+    const double push = ((action[0] == 1 ? 10.0 : -10.0) + kPoleMass * kHalfPole * (spin * spin) * sine) / kMass;
     const double spin_rate =
         (kGravity * sine - cosine * push) / (kHalfPole * (4.0 / 3 - kPoleMass * (cosine * cosine) / kMass));
     const double acceleration = push - kPoleMass * kHalfPole * spin_rate * cosine / kMass;
     state = {position + kSeconds * velocity, velocity + kSeconds * acceleration, angle + kSeconds * spin,
              spin + kSeconds * spin_rate};
 
-    const bool fallen = std::abs(state[0]) > 2.4 || std::abs(state[2]) > std::numbers::pi / 15;
-    if (punish_falls) return {fallen ? -1.0 : 0.0, fallen};
-    return {1, fallen};
+    // As one comparison, which vectorises.
+    const bool fallen = std::max(std::abs(state[0]) - 2.4, std::abs(state[2]) - std::numbers::pi / 15) > 0;
+    const double usual = punish_falls ? 0 : 1;
+    const double last = punish_falls ? -1 : 1;
+    return {fallen ? last : usual, fallen};
   }
 };
 

@@ -1,8 +1,9 @@
 #pragma once
 
 #include <algorithm>
-#include <cmath>
 
+#include "kernels/activation.hpp"
+#include "kernels/tasks/angles.hpp"
 #include "kernels/tasks/task_slots.hpp"
 
 namespace lockstep {
@@ -23,13 +24,15 @@ struct MountainCarRules {
   LOCKSTEP_HOST_DEVICE Outcome advance(State& state, std::span<const float> action) const {
     constexpr float kLeftWall = -1.2F;
     auto position = static_cast<float>(state[0]);
-    const auto grad = static_cast<float>(0.0025 * std::cos(static_cast<double>(3 * position)));
-    float velocity = std::clamp(static_cast<float>(state[1]) + (action[0] * 0.0015F - grad), -0.07F, 0.07F);
-    position = std::clamp(position + velocity, kLeftWall, 0.6F);
-    if (position == kLeftWall) velocity = std::max(velocity, 0.F);
+    const auto grad = static_cast<float>(0.0025 * SineCosine(3 * position).cosine);
+    float velocity = clamped(static_cast<float>(state[1]) + (action[0] * 0.0015F - grad), -0.07F, 0.07F);
+    position += velocity;
+    velocity = std::max(velocity, position <= kLeftWall ? 0.F : velocity);
+    position = clamped(position, kLeftWall, 0.6F);
     state = {position, velocity};
-    const bool arrived = position >= 0.45F && velocity >= goal_velocity;
-    return {(arrived ? 100 : 0) - 0.1 * action[0] * action[0], arrived};
+    // As one comparison, which vectorises.
+    const bool arrived = std::min(position - 0.45F, velocity - goal_velocity) >= 0;
+    return {(arrived ? 100.0 : 0.0) - 0.1 * action[0] * action[0], arrived};
   }
 };
 

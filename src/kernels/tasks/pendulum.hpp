@@ -1,9 +1,8 @@
 #pragma once
 
-#include <algorithm>
-#include <cmath>
 #include <numbers>
 
+#include "kernels/tasks/angles.hpp"
 #include "kernels/tasks/task_slots.hpp"
 
 namespace lockstep {
@@ -16,7 +15,8 @@ struct PendulumRules {
   double gravity = 0;
 
   LOCKSTEP_HOST_DEVICE static Observation observe(const State& state) {
-    return {std::cos(state[0]), std::sin(state[0]), state[1]};
+    const SineCosine angle(state[0]);
+    return {angle.cosine, angle.sine, state[1]};
   }
   LOCKSTEP_HOST_DEVICE static State start(Random& random) {
     return {random.between(-std::numbers::pi, std::numbers::pi), random.between(-1, 1)};
@@ -26,9 +26,9 @@ struct PendulumRules {
     constexpr double kSeconds = 0.05;
     auto& [angle, spin] = state;
     const float torque = action[0];  // products with it round to float, as NumPy's do
-    const double tilt = std::remainder(angle, 2 * std::numbers::pi);
+    const double tilt = within_half_turn(angle);
     const double cost = tilt * tilt + 0.1 * spin * spin + static_cast<double>(0.001F * (torque * torque));
-    spin = std::clamp(spin + (1.5 * gravity * std::sin(angle) + static_cast<double>(3 * torque)) * kSeconds, -8.0, 8.0);
+    spin = within(spin + (1.5 * gravity * SineCosine(angle).sine + static_cast<double>(3 * torque)) * kSeconds, 8);
     angle += spin * kSeconds;
     return {-cost, false};
   }

@@ -42,16 +42,20 @@ struct TaskSlots {
   LOCKSTEP_HOST_DEVICE void step(Index slot) const {
     State state = load(slot);
     const Outcome outcome = rules.advance(state, row_of(buffers.actions, slot, action_width));
+    if (!finish_step(slot, state, outcome)) store(slot, state);
+  }
+
+  // Returns whether the episode has ended. Then the next has been stored, and otherwise nothing.
+  LOCKSTEP_HOST_DEVICE bool finish_step(Index slot, const State& state, const Outcome& outcome) const {
     const bool truncated = ++steps[slot] >= time_limit;
     buffers.rewards[slot] = static_cast<float>(outcome.reward);
     buffers.terminated[slot] = outcome.terminated ? 1 : 0;
     buffers.truncated[slot] = truncated ? 1 : 0;
     buffers.succeeded[slot] = outcome.succeeded ? 1 : 0;
-    if (outcome.terminated || truncated) {
-      observe(state, row_of(buffers.final_observations, slot, record_bytes));
-      state = next_episode(slot);
-    }
-    store(slot, state);
+    if (!outcome.terminated && !truncated) return false;
+    observe(state, row_of(buffers.final_observations, slot, record_bytes));
+    store(slot, next_episode(slot));
+    return true;
   }
 
   LOCKSTEP_HOST_DEVICE State load(Index slot) const {

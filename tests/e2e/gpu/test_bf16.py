@@ -62,8 +62,8 @@ def test_checkpoints_are_those_of_fp32_and_move_to_a_cpu():
     for name in (name for name in full if name.startswith("parameters/") and full[name].ndim > 1):
         assert not np.array_equal(full[name], rounded[name])
         assert np.mean(rounded[name].view(np.uint32) & 0xFFFF != 0) > 0.9
-    output = train(*JOBS["images"], BF16, "--resume")
-    assert "device.precision=bf16 applies to GPUs only" in output
+    output = train(*JOBS["images"], BF16, "--resume", env={"ONEDNN_MAX_CPU_ISA": "AVX2"})
+    assert "device.precision=bf16 needs a GPU, or processors with AVX512-BF16" in output
 
 
 @pytest.mark.parametrize("name", ["ppo", "images"])

@@ -10,6 +10,11 @@ JOBS = {
         "network={hidden: [128, 96, 32], value_hidden: [32], activation: relu}",
         "algorithm={clip_value: true, entropy_weight: 0.01, learning_rate: 3e-3}",
     ],
+    "skipping zeros": [
+        "env={id: Pendulum-v1, count: 7}",
+        "network={hidden: [128, 64, 64], value_hidden: [64, 128], activation: relu}",
+        "algorithm.rollout_steps=58",
+    ],
     "several tiles with a ragged end": ["env={id: Acrobot-v1, count: 7}", "algorithm.rollout_steps=58"],
     "micro-batches": ["memory.micro_batch=5"],
     "a mask": ["env.id=Hanabi-Small-v0", "algorithm.entropy_weight=0.1"],

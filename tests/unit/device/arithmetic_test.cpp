@@ -4,6 +4,7 @@
 #include "backends.hpp"
 #include "device/im2col_convolution.hpp"
 #include "nn/optimizer.hpp"
+#include "plain_loops.hpp"
 
 namespace lockstep {
 
@@ -13,17 +14,6 @@ namespace {
 const std::vector<std::array<Index, 3>> kProductShapes = {
     {1, 1, 1},     {8, 64, 4}, {8, 64, 64},  {37, 2, 64}, {2, 64, 301},  {64, 3, 259}, {1, 8, 1100},   {13, 83, 5},
     {70, 130, 90}, {3, 17, 2}, {300, 1, 64}, {4, 7, 19},  {90, 5, 1030}, {61, 64, 64}, {9, 1000, 530}, {5, 3, 16}};
-
-double plain_sum(const Gemm& gemm, const std::vector<float>& left, const std::vector<float>& right, Index at) {
-  const Index row = at / gemm.columns;
-  const Index column = at % gemm.columns;
-  double sum = 0;
-  for (Index k = 0; k < gemm.depth; ++k) {
-    sum += static_cast<double>(left[gemm.left_transposed ? k * gemm.rows + row : row * gemm.depth + k]) *
-           right[gemm.right_transposed ? column * gemm.depth + k : k * gemm.columns + column];
-  }
-  return sum;
-}
 
 }  // namespace
 
@@ -99,26 +89,7 @@ TEST_P(Backend, ConvolutionsMatchPlainLoops) {
     const std::array given = {bench().noise(kRows * shape.height * shape.width * shape.channels),
                               bench().noise(shape.filters * shape.filter_size()),
                               bench().noise(kRows * shape.output_positions() * shape.filters)};
-    std::array wanted = {std::vector<double>(given[0].size()), std::vector<double>(given[1].size()),
-                         std::vector<double>(given[2].size())};
-    // Each term joins a pixel, a weight and an output; every pass sums the same terms towards one of the three.
-    for (Index out = 0; out < std::ssize(given[2]); ++out) {
-      const Index position = out / shape.filters % shape.output_positions();
-      for (Index tap = 0; tap < shape.filter_size(); ++tap) {
-        const Index y =
-            position / shape.output_width() * shape.stride + tap / shape.channels / shape.kernel - shape.padding;
-        const Index x =
-            position % shape.output_width() * shape.stride + tap / shape.channels % shape.kernel - shape.padding;
-        if (y < 0 || y >= shape.height || x < 0 || x >= shape.width) continue;
-        const Index pixel =
-            ((out / shape.filters / shape.output_positions() * shape.height + y) * shape.width + x) * shape.channels +
-            tap % shape.channels;
-        const Index weight = out % shape.filters * shape.filter_size() + tap;
-        wanted[0][pixel] += given[1][weight] * given[2][out];
-        wanted[1][weight] += given[0][pixel] * given[2][out];
-        wanted[2][out] += given[0][pixel] * given[1][weight];
-      }
-    }
+    const auto wanted = plain_convolution(shape, given);
     for (std::size_t replaced = 0; const Pass pass : {Pass::kInputGradient, Pass::kFilterGradient, Pass::kForward}) {
       // The back end's own way; then im2col, with room for all patches and for a few that straddle the images.
       for (const Index patches : {0, 1000, 7}) {

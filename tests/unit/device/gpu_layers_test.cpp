@@ -3,6 +3,7 @@
 #include "nn/backward.hpp"
 #include "runtime/path_choice.hpp"
 #include "runtime/self_check.hpp"
+#include "widening_cpu.hpp"
 
 namespace lockstep {
 namespace {
@@ -139,7 +140,7 @@ TEST_P(Backend, AGpusLayersGiveWhatTheCpusDo) {
 }
 
 TEST_P(Backend, LayersInBf16GiveNearlyWhatTheCpusDo) {
-  if (GetParam() != "gpu") GTEST_SKIP() << "a CPU has no bf16";
+  if (GetParam() != "gpu") GTEST_SKIP() << "a CPU rounds other layers";
   if (!has_bf16_or_refuses_it()) return;
   for (const bool cublaslt : {false, true}) {
     static_cast<Gpu&>(device()).set_methods({.epilogues = cublaslt});
@@ -148,8 +149,19 @@ TEST_P(Backend, LayersInBf16GiveNearlyWhatTheCpusDo) {
   }
 }
 
+TEST(Bf16, ACpuRoundsItsConvolutionsAndWideLayersAndNoOthers) {
+  Workbench rounded(make_cpu_for_bf16());
+  Workbench plain(make_cpu_device());
+  expect_the_cpus_layers(rounded, Activation::kElu, {.bf16 = true}, 4e-2);
+  for (const LayersCase& job : layers_cases(Activation::kElu)) {
+    const bool is_narrow = job.name == std::string_view("narrow") || job.name == std::string_view("tall");
+    EXPECT_EQ(run_layers(rounded, job, {.bf16 = true})["outputs"] == run_layers(plain, job, {})["outputs"], is_narrow)
+        << job.name;
+  }
+}
+
 TEST_P(Backend, HiddenLayersReadBf16AndAllElseKeepsFullPrecision) {
-  if (GetParam() != "gpu") GTEST_SKIP() << "a CPU has no bf16";
+  if (GetParam() != "gpu") GTEST_SKIP() << "a CPU rounds other layers";
   if (!has_bf16_or_refuses_it()) return;
   constexpr Index kRows = 3;
   constexpr Index kInputs = 11;

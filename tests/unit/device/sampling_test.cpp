@@ -35,6 +35,38 @@ TEST_P(Backend, SamplesFollowTheDistributionAndTheMask) {
   EXPECT_EQ(bench().get(actions.subspan(0, 2)), (std::vector<float>{2, 3}));
 }
 
+// A CPU samples these heads in vectors, and the kernel's own code is the reference.
+TEST_P(Backend, OneHeadIsSampledAsRowByRow) {
+  constexpr Index kRows = 1003;
+  for (const HeadLayout head : {HeadLayout{1}, {2}, {18}, {1, 0, 0, 0}, {5, 0, 0, 0}}) {
+    const Index width = head.log_std < 0 ? 1 : head.size;
+    const std::vector<float> outputs = bench().noise(kRows * head.size, 30.F / static_cast<float>(1 + head.size));
+    const std::vector<float> log_std = bench().noise(head.size, 0.3F);
+    const auto kernel_on = [&](Workbench& on, Range rows) {
+      const ActionDistribution distribution{
+          on.put(std::vector{head}), on.put(outputs).from(rows.first * head.size), head.size, width, on.put(log_std),
+          {{}, 0, rows.count}};
+      return ChooseActions{distribution,
+                           {7, 40 + rows.first, 3},
+                           on.put(std::vector<float>(rows.count * width)),
+                           on.put(std::vector<float>(rows.count * (1 + head.size))),
+                           true,
+                           true};
+    };
+    Workbench host(make_cpu_device());
+    const ChooseActions wanted = kernel_on(host, {0, kRows});
+    for (Index row = 0; row < kRows; ++row) wanted(row, 0);
+    const ChooseActions all = kernel_on(bench(), {0, kRows});
+    const ChooseActions last = kernel_on(bench(), {kRows - 1, 1});
+    device().launch(all);
+    device().launch(last);
+    for (Index at = 0; const float action : bench().get(all.actions)) ASSERT_NEAR(action, wanted.actions[at++], 2e-5);
+    for (Index at = 0; const float kept : bench().get(all.log_probabilities))
+      ASSERT_NEAR(kept, wanted.log_probabilities[at++], 1e-4);
+    EXPECT_EQ(bench().get(last.actions), bench().get(all.actions.from((kRows - 1) * width)));
+  }
+}
+
 TEST_P(Backend, ShufflesAreUniformPermutations) {
   constexpr Index kEpochs = 3000;
   const DeviceSpan<std::int32_t> order = bench().put(std::vector<std::int32_t>(kEpochs * 3 * 2));
