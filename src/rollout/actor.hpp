@@ -45,20 +45,25 @@ inline std::uint64_t acting_seed(const EpisodeKeys& keys) {
 }
 
 // Takes `steps` steps of every slot on the host. `start` queues the actions of a group of slots at a step, and `finish`
-// steps them. With two groups, the device acts for one while the other's environments step.
+// steps them. With two groups, the device acts for one while the other's environments step. A CPU has no queue, so its
+// work is given to `finish`, for VectorEnv::step().
 template <class Start, class Finish>
-void act_and_step(Device& device, const VectorEnv& envs, Index steps, Start start, Finish finish) {
+void act_and_step(Device& device, bool is_gpu, const VectorEnv& envs, Index steps, Start start, Finish finish) {
   const Index groups = envs.groups();
   const Index turns = steps * groups;
-  const auto start_turn = [&](Index turn) {
-    if (turn < turns) start(turn % groups, turn / groups);
+  Index next = 0;
+  const auto start_next = [&] {
+    if (next < turns) start(next % groups, next / groups);
+    ++next;
   };
-  start_turn(0);
+  const std::function<void()> meanwhile =
+      groups > 1 && !is_gpu ? std::function<void()>(std::cref(start_next)) : nullptr;
+  start_next();
   for (Index turn = 0; turn < turns; ++turn) {
     device.synchronize();
-    if (groups > 1) start_turn(turn + 1);
-    finish(turn % groups, turn / groups);
-    if (groups == 1) start_turn(turn + 1);
+    if (groups > 1 && is_gpu) start_next();
+    finish(turn % groups, turn / groups, meanwhile);
+    if (groups == 1) start_next();
   }
 }
 

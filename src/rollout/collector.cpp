@@ -170,9 +170,11 @@ void Collector::collect(Device& device, ActMode mode, Index first_step, StepObse
     return;
   }
   act_and_step(
-      device, envs_, spec_.steps,
+      device, is_for_gpu(policy_.network().limits().paths), envs_, spec_.steps,
       [&](Index group, Index step) { start_step(device, group, mode, step, first_step, observer); },
-      [&](Index group, Index step) { finish_step(device, group, step, first_step, observer); });
+      [&](Index group, Index step, const auto& meanwhile) {
+        finish_step(device, group, step, first_step, observer, meanwhile);
+      });
   if (spec_.keeps_steps) keep_last_observations(device);
 }
 
@@ -195,7 +197,8 @@ void Collector::start_step(Device& device, Index group, ActMode mode, Index step
   if (spec_.updates_normalizer) policy_.loader().observe(envs_.of_slots(envs_.buffers().observations, slots));
 }
 
-void Collector::finish_step(Device& device, Index group, Index step, Index first_step, StepObserver& observer) {
+void Collector::finish_step(Device& device, Index group, Index step, Index first_step, StepObserver& observer,
+                            const std::function<void()>& meanwhile) {
   const Range slots = envs_.group(group);
   const std::span<float> actions = envs_.of_slots(envs_.buffers().actions, slots);
   std::ranges::copy(envs_.of_slots(host_actions_, slots), actions.begin());
@@ -203,11 +206,12 @@ void Collector::finish_step(Device& device, Index group, Index step, Index first
   std::ranges::copy(actions, envs_.of_slots(envs_.buffers().greedy_actions, slots).begin());
   observer.before_step(device, slots, first_step + step);
   if (spec_.keeps_steps) {
-    envs_.step(slots, [this, step](Range part) { keep_outcome(part, step); });
+    envs_.step(
+        slots, [this, step](Range part) { keep_outcome(part, step); }, meanwhile);
     if (spec_.keeps_final_observations) keep_final_observations(device, slots, step);
     if (truncations_) keep_truncations(device, slots, step);
   } else {
-    envs_.step(slots);
+    envs_.step(slots, {}, meanwhile);
   }
   observer.after_step(slots);
 }

@@ -69,7 +69,8 @@ class Collector {
   void queue_policy(Device& device, const StepArrays& arrays, Range slots, ActMode mode, RandomKey key) const;
   void queue_for_graph(Device& device, Index group) const;
   void start_step(Device& device, Index group, ActMode mode, Index step, Index first_step, StepObserver& observer);
-  void finish_step(Device& device, Index group, Index step, Index first_step, StepObserver& observer);
+  void finish_step(Device& device, Index group, Index step, Index first_step, StepObserver& observer,
+                   const std::function<void()>& meanwhile);
   void capture_step(Device& device, GraphCapturer& capturer, Index group);
   void keep_outcome(Range slots, Index step) const;
   void keep_final_observations(Device& device, Range slots, Index step);

@@ -54,9 +54,11 @@ void MultiAgentCollector::collect(Device& device, Index iteration, Index job_ste
     rollout.begin(device);
   }
   act_and_step(
-      device, envs_, spec_.steps,
+      device, is_for_gpu(rollouts_.front().actor().policy().network().limits().paths), envs_, spec_.steps,
       [&](Index slot_group, Index step) { start_step(device, slot_group, iteration * spec_.steps + step); },
-      [&](Index slot_group, Index /*step*/) { finish_step(device, envs_.group(slot_group)); });
+      [&](Index slot_group, Index /*step*/, const auto& meanwhile) {
+        finish_step(device, envs_.group(slot_group), meanwhile);
+      });
   for (GroupRollout& rollout : rollouts_) rollout.end(device);
   for (std::optional<Network::FrozenWeights>& weights : frozen_) weights.reset();
 }
@@ -89,10 +91,10 @@ void MultiAgentCollector::start_step(Device& device, Index slot_group, Index ste
   }
 }
 
-void MultiAgentCollector::finish_step(Device& device, Range slots) {
+void MultiAgentCollector::finish_step(Device& device, Range slots, const std::function<void()>& meanwhile) {
   for (const GroupRollout& rollout : rollouts_) rollout.actor().deliver(slots);
   for (const OpponentPool& pool : pools_) pool.actor().deliver(slots);
-  envs_.step(slots);
+  envs_.step(slots, {}, meanwhile);
   for (GroupRollout& rollout : rollouts_) rollout.after_step(device, slots);
   for (Index slot = slots.first; slot < slots.end(); ++slot) {
     if (envs_.ended(slot)) count_returns(slot);

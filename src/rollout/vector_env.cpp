@@ -134,14 +134,22 @@ void VectorEnv::forget_episode(Index slot) {
   buffers_.terminated[slot] = buffers_.truncated[slot] = 0;
 }
 
-void VectorEnv::step(Range slots, const std::function<void(Range)>& after) {
+void VectorEnv::step(Range slots, const std::function<void(Range)>& after, const std::function<void()>& meanwhile) {
   check_before_step();
   spaces_.clip_to_bounds(of_slots(buffers_.actions, slots));
-  environment_->step(slots, [this, &after](Range part) {
+  const auto finish = [this, &after](Range part) {
     check_numbers(part);
     tally(part);
     if (after) after(part);
-  });
+  };
+  if (meanwhile) {
+    environment_->send(slots);
+    meanwhile();
+    environment_->receive(slots);
+    finish(slots);
+  } else {
+    environment_->step(slots, finish);
+  }
   progress().step();
 }
 

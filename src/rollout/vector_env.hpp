@@ -55,7 +55,8 @@ class VectorEnv {
     if (before_step_) before_step_();
   }
   // `after` is called on parts of the slots, perhaps in several threads, once they have been checked and tallied.
-  void step(Range slots, const std::function<void(Range)>& after = {});
+  // `meanwhile` is called while they step, if other processes step them, and must leave these slots alone.
+  void step(Range slots, const std::function<void(Range)>& after = {}, const std::function<void()>& meanwhile = {});
   // After a rollout on the device, and a wait.
   void add_device_totals() { totals_.front() += on_device_.value().totals(*device_); }
 
