@@ -135,7 +135,7 @@ class VectorSlots(Slots):
 
     def trial_reset(self) -> None:
         seed_globals(0)
-        self.start = Row(*self.pools[0].reset([0]), 0)
+        self.start = Row(*self.reset_pool(self.pools[0], [0]), 0)
 
     def trial_step(self, row: Array) -> tuple[Any, bool, Info]:
         pool = self.pools[0]
@@ -185,12 +185,19 @@ class VectorSlots(Slots):
         self.activity = activity
         self.exchange.current_slot[0] = part.start if self.pool_size == 1 else ALL_SLOTS
 
+    def reset_pool(self, pool: Pool, seeds: list[int]) -> tuple[Any, Info]:
+        """EnvPool makes its environment again, and the layers must not keep the earlier one in memory."""
+        self.layers = []
+        start = pool.reset(seeds)
+        self.layers = paths_of(self.pools[0].env)[0]
+        return start
+
     def reset(self, slots: range) -> None:
         for pool, part in self.parts(slots):
             self.begin("reset()", part)
             seeds = self.exchange.seeds[part].tolist()
             seed_globals(seeds[0])
-            self.publish_batch(part, *pool.reset(seeds), [])
+            self.publish_batch(part, *self.reset_pool(pool, seeds), [])
             self.ask_for_masks(part)
 
     def step(self, slots: range) -> None:

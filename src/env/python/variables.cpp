@@ -7,6 +7,8 @@
 #include <map>
 #include <string_view>
 
+#include "core/types.hpp"
+
 namespace lockstep {
 namespace {
 
@@ -31,6 +33,10 @@ std::vector<std::string> worker_variables(const std::optional<std::string>& gpus
   values.emplace("OMP_NUM_THREADS", "1");
   values.emplace("XLA_PYTHON_CLIENT_PREALLOCATE", "false");  // or JAX takes three quarters of the card
   values.emplace("PYTHONHASHSEED", "0");                     // or the order of a set of strings changes from run to run
+  // Left to itself, glibc raises these once a large block is freed. A simulator that is made again then keeps the
+  // memory of those before it, and outgrows what the trial worker measured.
+  values.emplace("MALLOC_MMAP_THRESHOLD_", std::to_string(4 * kMiB));
+  values.emplace("MALLOC_TRIM_THRESHOLD_", std::to_string(8 * kMiB));
 
   std::vector<std::string> variables;
   variables.reserve(values.size());

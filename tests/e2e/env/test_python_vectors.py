@@ -5,7 +5,7 @@ import re
 import gymnasium
 import numpy as np
 import pytest
-from harness import CARTPOLE, final_state
+from harness import CARTPOLE, MIB, final_state, measures_memory, metrics
 from playing import Play, refusal
 from python_harness import QUICK, assert_nothing_is_left, run
 
@@ -82,6 +82,17 @@ def test_deepmind_control_is_the_same_on_any_workers():
     assert play.truncated.tolist() == [[False] * 2, [True] * 2, [False] * 2]
     assert not play.terminated.any()
     assert Play(*job, workers=2).transitions() == play.transitions()
+
+
+@measures_memory
+def test_a_pool_that_is_made_again_for_each_evaluation_stays_within_the_plan():
+    job = ["env={id: 'envpool:WalkerWalk-v1', count: 2, options: {max_episode_steps: 4}}", "total_steps=48"]
+    job += ["algorithm.rollout_steps=4", "eval={every_steps: 8, episodes: 10}", "actors.threads=1"]
+    run("train", CARTPOLE, *QUICK, *job, "--out", "run")
+    evaluated = [row for row in metrics("run") if "eval_return" in row]
+    assert len(evaluated) == 6
+    assert max(row["host_bytes"] for row in evaluated) <= evaluated[0]["host_bytes"] + 12 * MIB
+    assert evaluated[-1]["host_bytes"] <= evaluated[-1]["host_planned_bytes"]
 
 
 def test_a_vector_environment_conforms():
