@@ -7,7 +7,7 @@ lockstep_source_with_options(activation_loops.cpp -O3 -fno-math-errno -fno-trapp
 lockstep_source_with_options(tiles.cpp -O2 -ffp-contract=fast)
 lockstep_source_with_options(mlp_gradient.cpp -O3 -fno-math-errno -fno-trapping-math -ffp-contract=fast)
 lockstep_source_with_options(filter_gradient.cpp -O2 -ffp-contract=fast)
-lockstep_source_with_options(sparse_rows.cpp -O2 -ffp-contract=fast)
+lockstep_source_with_options(sparse_rows.cpp -O3 -ffp-contract=fast)
 lockstep_source_with_options(sparse_convolution.cpp -O2)
 lockstep_source_with_options(sparse_gemm.cpp -O2)
 lockstep_source_with_options(rounded_gemm.cpp -O2)

@@ -10,8 +10,8 @@ namespace {
 constexpr Index kMaxRows = 256;
 constexpr Index kFewRows = 16;  // too few to pay for a copy of `right`
 
-// Up to kMaxRows rows, and one block of the depth.
-void multiply_block(const GemmView& view) {
+// Up to kMaxRows rows, and one block of the depth. On a copy, which no store can change.
+void multiply_block(const GemmView view) {
   std::array<SparseRow, kMaxRows> all;  // NOLINT(*-member-init): filled when used
   alignas(64) SparsePanel::Copy copy;   // NOLINT(*-member-init): likewise
   const auto rows = std::span(all).first(view.rows);

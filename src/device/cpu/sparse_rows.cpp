@@ -55,16 +55,17 @@ void mark_columns(SparseRow* rows, Index steps, Index stride) {
 }
 
 // On a copy of `output`, which no store can change.
-template <bool kAccumulates>
+template <bool kAccumulates, bool kGapless>
 void multiply_rows(std::span<const SparseRow> rows, Index value_stride, const SparsePanel& right,
                    const Destination output) {
-  const Index second_run = right.second_run;
+  const Index second_run = kGapless ? SparsePanel::kRun : right.second_run;
+  if constexpr (kGapless) value_stride = 1;
   for (const SparseRow& row : rows) {
     Tile<kLanes, 1, kVectors> sums;
     float* const place = row.sums;
     if constexpr (kAccumulates) sums.for_each([&](auto& sum, int /*r*/, int c) { sum = Floats::at(place + c); });
     for (std::uint64_t left = row.nonzero; left != 0; left &= left - 1) {
-      const auto step = static_cast<std::size_t>(std::countr_zero(left));
+      const auto step = static_cast<unsigned>(std::countr_zero(left));
       const float value = row.values[step * value_stride];
       const float* first = right.steps[step];
       const float* second = first + second_run - SparsePanel::kRun;
@@ -120,7 +121,9 @@ void mark_nonzero_columns(std::span<SparseRow> rows, Index steps, Index stride) 
 
 SparsePanel SparsePanel::of(Strided right, Index steps) {
   SparsePanel panel;  // NOLINT(*-member-init): later steps are never read
-  for (Index step = 0; step < steps; ++step) panel.steps[step] = right.address(step, 0);
+  Avx2::run([=, &panel] {
+    for (Index step = 0; step < steps; ++step) panel.steps[step] = right.address(step, 0);
+  });
   return panel;
 }
 
@@ -131,11 +134,14 @@ SparsePanel SparsePanel::copy_of(Strided right, Index steps, Copy& copy) {
 
 void multiply_sparse_rows(std::span<const SparseRow> rows, Index value_stride, const SparsePanel& right,
                           const Destination& output) {
-  if (output.accumulate) {
-    Avx2::run([&] { multiply_rows<true>(rows, value_stride, right, output); });
-  } else {
-    Avx2::run([&] { multiply_rows<false>(rows, value_stride, right, output); });
-  }
+  const auto run = [&]<bool kGapless>(std::bool_constant<kGapless>) {
+    if (output.accumulate) {
+      Avx2::run([&] { multiply_rows<true, kGapless>(rows, value_stride, right, output); });
+    } else {
+      Avx2::run([&] { multiply_rows<false, kGapless>(rows, value_stride, right, output); });
+    }
+  };
+  value_stride == 1 && right.second_run == SparsePanel::kRun ? run(std::true_type()) : run(std::false_type());
 }
 
 }  // namespace lockstep
