@@ -1,4 +1,4 @@
-"""Built-in tasks that step on the GPU. The simulated node has the host's sine and cosine, so every bit must agree."""
+"""Built-in tasks that step on the GPU. They share their arithmetic with the host, so every bit must agree."""
 
 import json
 from pathlib import Path
