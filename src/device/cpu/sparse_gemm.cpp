@@ -34,8 +34,9 @@ void multiply_block(const GemmView view) {
 
 }  // namespace
 
+// What is too small for this is too small for oneDNN, so a short batch needs no library that the plan has left out.
 bool suits_sparse(Index rows, Index columns, Index depth, bool right_transposed) {
-  return columns % kSparseBlock == 0 && depth >= kSparseBlock / 2 && (!right_transposed || rows > kFewRows);
+  return columns % kSparseBlock == 0 && depth > kFewRows && (!right_transposed || rows > kFewRows);
 }
 
 void multiply_sparse(const GemmView& view) {
