@@ -8,7 +8,7 @@ namespace lockstep {
 namespace {
 
 using Pass = Convolution::Pass;
-constexpr Index kMaxRows = 512;
+constexpr Index kMaxSparseRows = 512;
 
 // Where the patches of channels-last images lie. A patch is `kernel` lines, each without gaps.
 class Patches {
@@ -48,8 +48,8 @@ class Patches {
 void run_forward(const Convolution& convolution, Range positions) {
   const ConvolutionShape& shape = convolution.shape;
   const Patches patches(convolution);
-  std::array<SparseRow, kMaxRows> all;  // NOLINT(*-member-init): filled when used
-  alignas(64) SparsePanel::Copy copy;   // NOLINT(*-member-init): likewise
+  std::array<SparseRow, kMaxSparseRows> all;  // NOLINT(*-member-init): filled when used
+  alignas(64) SparsePanel::Copy copy;         // NOLINT(*-member-init): likewise
   const auto rows = std::span(all).first(positions.count);
   Destination output{convolution.output.data() + positions.first * shape.filters, shape.filters, 1};
   if (convolution.activation == Activation::kRelu && !convolution.bias.empty()) {
@@ -73,8 +73,8 @@ void run_forward(const Convolution& convolution, Range positions) {
 void add_input_gradient(const Convolution& convolution, Range positions) {
   const ConvolutionShape& shape = convolution.shape;
   const Patches patches(convolution);
-  std::array<SparseRow, kMaxRows> all;  // NOLINT(*-member-init): filled when used
-  alignas(64) SparsePanel::Copy copy;   // NOLINT(*-member-init): likewise
+  std::array<SparseRow, kMaxSparseRows> all;  // NOLINT(*-member-init): filled when used
+  alignas(64) SparsePanel::Copy copy;         // NOLINT(*-member-init): likewise
   const auto rows = std::span(all).first(positions.count);
   const Strided gradient{convolution.output.data() + positions.first * shape.filters, shape.filters, 1};
   const Strided filters{convolution.filters.data(), shape.filter_size(), 1};
@@ -96,7 +96,7 @@ void run_filter_gradient(const Convolution& convolution, Range blocks) {
   const ConvolutionShape& shape = convolution.shape;
   const Patches patches(convolution);
   const Index positions = convolution.rows * shape.output_positions();
-  std::array<SparseRow, kMaxRows> all;  // NOLINT(*-member-init): filled when used
+  std::array<SparseRow, kMaxSparseRows> all;  // NOLINT(*-member-init): filled when used
   const auto rows = std::span(all).first(shape.filters);
   SparsePanel starts = {};
   SparsePanel panel = {};
@@ -129,7 +129,7 @@ void run_by_images(const Convolution& convolution, Cores& cores) {
       if (convolution.pass == Pass::kInputGradient)
         std::fill_n(convolution.input.data() + first * input, images * input, 0.F);
       const Index positions = images * shape.output_positions();
-      const Index runs = divide_up(positions, kMaxRows);
+      const Index runs = divide_up(positions, kMaxSparseRows);
       for (Index run = 0; run < runs; ++run) {
         Range own = share_of(positions, run, runs);
         own.first += first * shape.output_positions();
@@ -149,7 +149,7 @@ bool suits_sparse(const Convolution& convolution) {
     return convolution.input_is_sparse && line % kSparseBlock == 0 && shape.filters % kSparseBlock == 0;
   if (!convolution.gradient_is_sparse) return false;
   if (convolution.pass == Pass::kInputGradient) return line % kSparseBlock == 0 && shape.filters % kSparseBlock == 0;
-  return line % SparsePanel::kRun == 0 && shape.filter_size() % kSparseBlock == 0 && shape.filters <= kMaxRows;
+  return line % SparsePanel::kRun == 0 && shape.filter_size() % kSparseBlock == 0 && shape.filters <= kMaxSparseRows;
 }
 
 Fused convolve_sparse(const Convolution& convolution, Cores& cores) {

@@ -10,10 +10,10 @@
 namespace lockstep {
 namespace {
 
-constexpr int kLanes = 8;
-constexpr int kVectors = kSparseBlock / kLanes;
-using Floats = Lanes<kLanes>;
-using Bits = std::uint32_t __attribute__((vector_size(kLanes * sizeof(float))));
+constexpr int kSparseLanes = 8;
+constexpr int kVectors = kSparseBlock / kSparseLanes;
+using Floats = Lanes<kSparseLanes>;
+using Bits = std::uint32_t __attribute__((vector_size(kSparseLanes * sizeof(float))));
 
 // Keeps `bits` in the lanes where `values` is not 0, of either sign. In integers, which leaves the multipliers free.
 void add_bits(Bits& marks, const float* values, const Bits& bits) {
@@ -27,8 +27,8 @@ std::uint64_t nonzero_of_block(const float* values) {
   Bits low = {};
   Bits high = {};
   unrolled<kVectors / 2>([&](Index v) {
-    add_bits(low, values + v * kLanes, kLaneBits << (v * kLanes));
-    add_bits(high, values + SparsePanel::kRun + v * kLanes, kLaneBits << (v * kLanes));
+    add_bits(low, values + v * kSparseLanes, kLaneBits << (v * kSparseLanes));
+    add_bits(high, values + SparsePanel::kRun + v * kSparseLanes, kLaneBits << (v * kSparseLanes));
   });
   using Words = std::uint64_t __attribute__((vector_size(sizeof(Bits))));
   auto words = reinterpret_cast<Words>(__builtin_shufflevector(low, high, 0, 8, 1, 9, 4, 12, 5, 13) |
@@ -49,7 +49,7 @@ void mark_columns(SparseRow* rows, Index steps, Index stride) {
     Bits bit = marks + 1;
     for (Index step = first; step < std::min(first + SparsePanel::kRun, steps); ++step, bit += bit)
       add_bits(marks, rows->values + step * stride, bit);
-    for (Index lane = 0; lane < kLanes; ++lane)
+    for (Index lane = 0; lane < kSparseLanes; ++lane)
       rows[lane].nonzero = (first > 0 ? rows[lane].nonzero : 0) | std::uint64_t{marks[lane]} << first;
   }
 }
@@ -61,7 +61,7 @@ void multiply_rows(std::span<const SparseRow> rows, Index value_stride, const Sp
   const Index second_run = kGapless ? SparsePanel::kRun : right.second_run;
   if constexpr (kGapless) value_stride = 1;
   for (const SparseRow& row : rows) {
-    Tile<kLanes, 1, kVectors> sums;
+    Tile<kSparseLanes, 1, kVectors> sums;
     float* const place = row.sums;
     if constexpr (kAccumulates) sums.for_each([&](auto& sum, int /*r*/, int c) { sum = Floats::at(place + c); });
     for (std::uint64_t left = row.nonzero; left != 0; left &= left - 1) {
@@ -88,7 +88,8 @@ void copy_block(Strided right, Index steps, float* copy) {
   if (right.column_stride == 1) {
     for (Index step = 0; step < steps; ++step) {
       unrolled<kVectors>([&](Index v) {
-        Floats::at(copy + step * kSparseBlock + v * kLanes) = Floats::at(right.address(step, 0) + v * kLanes);
+        Floats::at(copy + step * kSparseBlock + v * kSparseLanes) =
+            Floats::at(right.address(step, 0) + v * kSparseLanes);
       });
     }
     return;
@@ -114,7 +115,7 @@ void mark_nonzero(std::span<SparseRow> rows, Index steps) {
 void mark_nonzero_columns(std::span<SparseRow> rows, Index steps, Index stride) {
   Avx2::run([=] {
     std::size_t row = 0;
-    for (; row + kLanes <= rows.size(); row += kLanes) mark_columns(&rows[row], steps, stride);
+    for (; row + kSparseLanes <= rows.size(); row += kSparseLanes) mark_columns(&rows[row], steps, stride);
     for (; row < rows.size(); ++row) rows[row].nonzero = nonzero_singly(rows[row].values, steps, stride);
   });
 }
