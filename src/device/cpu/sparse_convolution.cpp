@@ -49,7 +49,7 @@ void run_forward(const Convolution& convolution, Range positions) {
   const ConvolutionShape& shape = convolution.shape;
   const Patches patches(convolution);
   std::array<SparseRow, kMaxSparseRows> all;  // NOLINT(*-member-init): filled when used
-  alignas(64) SparsePanel::Copy copy;         // NOLINT(*-member-init): likewise
+  alignas(64) SparseBlockCopy copy;           // NOLINT(*-member-init): likewise
   const auto rows = std::span(all).first(positions.count);
   Destination output{convolution.output.data() + positions.first * shape.filters, shape.filters, 1};
   if (convolution.activation == Activation::kRelu && !convolution.bias.empty()) {
@@ -63,7 +63,7 @@ void run_forward(const Convolution& convolution, Range positions) {
     mark_nonzero(rows, kSparseBlock);
     for (Index filter = 0; filter < shape.filters; filter += kSparseBlock) {
       for (Index i = 0; i < positions.count; ++i) rows[i].sums = output.address(i, filter);
-      multiply_sparse_rows(rows, 1, SparsePanel::copy_of(filters.from(weight, filter), kSparseBlock, copy),
+      multiply_sparse_rows(rows, 1, copy_sparse_block(filters.from(weight, filter), kSparseBlock, copy),
                            output.from(0, filter).of_part({weight, kSparseBlock}, shape.filter_size()));
     }
   }
@@ -74,7 +74,7 @@ void add_input_gradient(const Convolution& convolution, Range positions) {
   const ConvolutionShape& shape = convolution.shape;
   const Patches patches(convolution);
   std::array<SparseRow, kMaxSparseRows> all;  // NOLINT(*-member-init): filled when used
-  alignas(64) SparsePanel::Copy copy;         // NOLINT(*-member-init): likewise
+  alignas(64) SparseBlockCopy copy;           // NOLINT(*-member-init): likewise
   const auto rows = std::span(all).first(positions.count);
   const Strided gradient{convolution.output.data() + positions.first * shape.filters, shape.filters, 1};
   const Strided filters{convolution.filters.data(), shape.filter_size(), 1};
@@ -85,8 +85,7 @@ void add_input_gradient(const Convolution& convolution, Range positions) {
     for (Index weight = 0; weight < shape.filter_size(); weight += kSparseBlock) {
       const Index offset = patches.offset_of(weight);
       patches.for_each(positions, [&](Index i, float* patch) { rows[i].sums = patch + offset; });
-      multiply_sparse_rows(rows, 1, SparsePanel::copy_of(filters.from(filter, weight), steps, copy),
-                           {.accumulate = true});
+      multiply_sparse_rows(rows, 1, copy_sparse_block(filters.from(filter, weight), steps, copy), {.accumulate = true});
     }
   }
 }
@@ -98,8 +97,8 @@ void run_filter_gradient(const Convolution& convolution, Range blocks) {
   const Index positions = convolution.rows * shape.output_positions();
   std::array<SparseRow, kMaxSparseRows> all;  // NOLINT(*-member-init): filled when used
   const auto rows = std::span(all).first(shape.filters);
-  SparsePanel starts = {};
-  SparsePanel panel = {};
+  PatchRuns starts;
+  PatchRuns panel;
   for (Index first = 0; first < positions; first += kSparseBlock) {
     const Index steps = std::min(kSparseBlock, positions - first);
     for (Index i = 0; i < shape.filters; ++i) rows[i].values = convolution.output.data() + first * shape.filters + i;
@@ -108,7 +107,7 @@ void run_filter_gradient(const Convolution& convolution, Range blocks) {
     for (Index weight = blocks.first * kSparseBlock; weight < blocks.end() * kSparseBlock; weight += kSparseBlock) {
       const Index offset = patches.offset_of(weight);
       for (Index i = 0; i < steps; ++i) panel.steps[i] = starts.steps[i] + offset;
-      panel.second_run = patches.offset_of(weight + SparsePanel::kRun) - offset;
+      panel.second_run = patches.offset_of(weight + PatchRuns::kRun) - offset;
       for (Index i = 0; i < shape.filters; ++i)
         rows[i].sums = convolution.filters.data() + i * shape.filter_size() + weight;
       multiply_sparse_rows(rows, shape.filters, panel, {.accumulate = first > 0});
@@ -149,7 +148,7 @@ bool suits_sparse(const Convolution& convolution) {
     return convolution.input_is_sparse && line % kSparseBlock == 0 && shape.filters % kSparseBlock == 0;
   if (!convolution.gradient_is_sparse) return false;
   if (convolution.pass == Pass::kInputGradient) return line % kSparseBlock == 0 && shape.filters % kSparseBlock == 0;
-  return line % SparsePanel::kRun == 0 && shape.filter_size() % kSparseBlock == 0 && shape.filters <= kMaxSparseRows;
+  return line % PatchRuns::kRun == 0 && shape.filter_size() % kSparseBlock == 0 && shape.filters <= kMaxSparseRows;
 }
 
 Fused convolve_sparse(const Convolution& convolution, Cores& cores) {

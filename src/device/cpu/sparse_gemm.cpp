@@ -13,7 +13,7 @@ constexpr Index kFewRows = 16;  // too few to pay for a copy of `right`
 // Up to kMaxRows rows, and one block of the depth. On a copy, which no store can change.
 void multiply_block(const GemmView view) {
   std::array<SparseRow, kMaxRows> all;  // NOLINT(*-member-init): filled when used
-  alignas(64) SparsePanel::Copy copy;   // NOLINT(*-member-init): likewise
+  alignas(64) SparseBlockCopy copy;     // NOLINT(*-member-init): likewise
   const auto rows = std::span(all).first(view.rows);
   for (Index row = 0; row < view.rows; ++row) rows[row].values = view.left.address(row, 0);
   if (view.left.column_stride == 1) {
@@ -26,8 +26,7 @@ void multiply_block(const GemmView view) {
   for (Index column = 0; column < view.columns; column += kSparseBlock) {
     for (Index row = 0; row < view.rows; ++row) rows[row].sums = view.output.address(row, column);
     const Strided right = view.right.from(0, column);
-    multiply_sparse_rows(rows, view.left.column_stride,
-                         in_place ? SparsePanel::of(right, view.depth) : SparsePanel::copy_of(right, view.depth, copy),
+    multiply_sparse_rows(rows, view.left.column_stride, in_place ? right : copy_sparse_block(right, view.depth, copy),
                          view.output.from(0, column));
   }
 }

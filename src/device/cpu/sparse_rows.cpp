@@ -12,6 +12,7 @@ namespace {
 
 constexpr int kSparseLanes = 8;
 constexpr int kVectors = kSparseBlock / kSparseLanes;
+constexpr Index kHalfBlock = PatchRuns::kRun;
 using Floats = Lanes<kSparseLanes>;
 using Bits = std::uint32_t __attribute__((vector_size(kSparseLanes * sizeof(float))));
 
@@ -28,7 +29,7 @@ std::uint64_t nonzero_of_block(const float* values) {
   Bits high = {};
   unrolled<kVectors / 2>([&](Index v) {
     add_bits(low, values + v * kSparseLanes, kLaneBits << (v * kSparseLanes));
-    add_bits(high, values + SparsePanel::kRun + v * kSparseLanes, kLaneBits << (v * kSparseLanes));
+    add_bits(high, values + kHalfBlock + v * kSparseLanes, kLaneBits << (v * kSparseLanes));
   });
   using Words = std::uint64_t __attribute__((vector_size(sizeof(Bits))));
   auto words = reinterpret_cast<Words>(__builtin_shufflevector(low, high, 0, 8, 1, 9, 4, 12, 5, 13) |
@@ -44,22 +45,19 @@ std::uint64_t nonzero_singly(const float* values, Index steps, Index stride) {
 }
 
 void mark_columns(SparseRow* rows, Index steps, Index stride) {
-  for (Index first = 0; first < steps; first += SparsePanel::kRun) {
+  for (Index first = 0; first < steps; first += kHalfBlock) {
     Bits marks = {};
     Bits bit = marks + 1;
-    for (Index step = first; step < std::min(first + SparsePanel::kRun, steps); ++step, bit += bit)
+    for (Index step = first; step < std::min(first + kHalfBlock, steps); ++step, bit += bit)
       add_bits(marks, rows->values + step * stride, bit);
     for (Index lane = 0; lane < kSparseLanes; ++lane)
       rows[lane].nonzero = (first > 0 ? rows[lane].nonzero : 0) | std::uint64_t{marks[lane]} << first;
   }
 }
 
-// On a copy of `output`, which no store can change.
-template <bool kAccumulates, bool kGapless>
-void multiply_rows(std::span<const SparseRow> rows, Index value_stride, const SparsePanel& right,
-                   const Destination output) {
-  const Index second_run = kGapless ? SparsePanel::kRun : right.second_run;
-  if constexpr (kGapless) value_stride = 1;
+// On a copy of `output`, which no store can change. address_of(step, column) is of the right operand.
+template <bool kAccumulates, class Address>
+void multiply_rows(std::span<const SparseRow> rows, Index value_stride, Address address_of, const Destination output) {
   for (const SparseRow& row : rows) {
     Tile<kSparseLanes, 1, kVectors> sums;
     float* const place = row.sums;
@@ -67,11 +65,7 @@ void multiply_rows(std::span<const SparseRow> rows, Index value_stride, const Sp
     for (std::uint64_t left = row.nonzero; left != 0; left &= left - 1) {
       const auto step = static_cast<unsigned>(std::countr_zero(left));
       const float value = row.values[step * value_stride];
-      const float* first = right.steps[step];
-      const float* second = first + second_run - SparsePanel::kRun;
-      sums.for_each([&](auto& sum, int /*r*/, int c) {
-        sum += value * Floats::at((c < SparsePanel::kRun ? first : second) + c);
-      });
+      sums.for_each([&](auto& sum, int /*r*/, int c) { sum += value * Floats::at(address_of(step, c)); });
     }
     if (output.bias.data != nullptr)
       sums.for_each([&](auto& sum, int /*r*/, int c) { sum += Floats::at(output.bias.data + c); });
@@ -81,6 +75,16 @@ void multiply_rows(std::span<const SparseRow> rows, Index value_stride, const Sp
       sums.for_each([&](auto& sum, int /*r*/, int c) { sum = Floats::at(gate + c) > 0 ? sum : 0; });
     }
     sums.for_each([&](auto& sum, int /*r*/, int c) { Floats::at(place + c) = sum; });
+  }
+}
+
+template <class Address>
+void multiply_rows_at(std::span<const SparseRow> rows, Index value_stride, Address address_of,
+                      const Destination& output) {
+  if (output.accumulate) {
+    Avx2::run([&] { multiply_rows<true>(rows, value_stride, address_of, output); });
+  } else {
+    Avx2::run([&] { multiply_rows<false>(rows, value_stride, address_of, output); });
   }
 }
 
@@ -120,29 +124,23 @@ void mark_nonzero_columns(std::span<SparseRow> rows, Index steps, Index stride) 
   });
 }
 
-SparsePanel SparsePanel::of(Strided right, Index steps) {
-  SparsePanel panel;  // NOLINT(*-member-init): later steps are never read
-  Avx2::run([=, &panel] {
-    for (Index step = 0; step < steps; ++step) panel.steps[step] = right.address(step, 0);
-  });
-  return panel;
-}
-
-SparsePanel SparsePanel::copy_of(Strided right, Index steps, Copy& copy) {
+Strided copy_sparse_block(Strided right, Index steps, SparseBlockCopy& copy) {
   Avx2::run([=, target = copy.data()] { copy_block(right, steps, target); });
-  return of({copy.data(), kSparseBlock, 1}, steps);
+  return {copy.data(), kSparseBlock, 1};
 }
 
-void multiply_sparse_rows(std::span<const SparseRow> rows, Index value_stride, const SparsePanel& right,
+void multiply_sparse_rows(std::span<const SparseRow> rows, Index value_stride, Strided right,
                           const Destination& output) {
-  const auto run = [&]<bool kGapless>(std::bool_constant<kGapless>) {
-    if (output.accumulate) {
-      Avx2::run([&] { multiply_rows<true, kGapless>(rows, value_stride, right, output); });
-    } else {
-      Avx2::run([&] { multiply_rows<false, kGapless>(rows, value_stride, right, output); });
-    }
+  multiply_rows_at(
+      rows, value_stride, [=](Index step, int column) { return right.address(step, 0) + column; }, output);
+}
+
+void multiply_sparse_rows(std::span<const SparseRow> rows, Index value_stride, const PatchRuns& right,
+                          const Destination& output) {
+  const auto address_of = [steps = right.steps.data(), gap = right.second_run - kHalfBlock](Index step, int column) {
+    return steps[step] + (column < kHalfBlock ? 0 : gap) + column;
   };
-  value_stride == 1 && right.second_run == SparsePanel::kRun ? run(std::true_type()) : run(std::false_type());
+  multiply_rows_at(rows, value_stride, address_of, output);
 }
 
 }  // namespace lockstep

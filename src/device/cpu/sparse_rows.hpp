@@ -29,22 +29,24 @@ void mark_nonzero(std::span<SparseRow> rows, Index steps);
 // The same for rows that are neighbouring columns of a matrix, whose steps are `stride` apart.
 void mark_nonzero_columns(std::span<SparseRow> rows, Index steps, Index stride);
 
-// A block of the right operand: for each step, two runs of 32 floats.
-struct SparsePanel {
+// Copies a block of the right operand, whose steps would push each other out of the cache or whose columns have gaps.
+// One of its strides is 1.
+using SparseBlockCopy = std::array<float, kSparseBlock * kSparseBlock>;
+Strided copy_sparse_block(Strided right, Index steps, SparseBlockCopy& copy);
+
+// A block of the right operand that lies in images: for each step, two runs of floats.
+struct PatchRuns {
   static constexpr Index kRun = kSparseBlock / 2;
-  using Copy = std::array<float, kSparseBlock * kSparseBlock>;
 
-  // In place. Its columns have no gaps.
-  static SparsePanel of(Strided right, Index steps);
-  // Steps that are far apart would push each other out of the cache. One of the strides is 1.
-  static SparsePanel copy_of(Strided right, Index steps, Copy& copy);
-
-  std::array<const float*, kSparseBlock> steps;
+  std::array<const float*, kSparseBlock> steps = {};
   Index second_run = kRun;  // from the first
 };
 
-// Does for each row what `output` says. That has no gaps between its columns, and each row's `sums` lie in it.
-void multiply_sparse_rows(std::span<const SparseRow> rows, Index value_stride, const SparsePanel& right,
+// These do for each row what `output` says, and each row's `sums` lie in it. Neither it nor `right` has gaps between
+// its columns.
+void multiply_sparse_rows(std::span<const SparseRow> rows, Index value_stride, Strided right,
+                          const Destination& output);
+void multiply_sparse_rows(std::span<const SparseRow> rows, Index value_stride, const PatchRuns& right,
                           const Destination& output);
 
 }  // namespace lockstep
