@@ -12,6 +12,7 @@ import compressed_replay
 import default_learning
 import gpu_calls
 import hanabi_encoding
+import overlap
 import planned_memory
 import python_costs
 import scaling
@@ -25,6 +26,7 @@ PARTS: dict[str, Callable[[int], bool]] = {
     "tenfold": scaling.tenfold,
     "calls": gpu_calls.run,
     "worker": worker_speed.run,
+    "overlap": overlap.run,
     "recording": python_costs.recording,
     "api": python_costs.api,
     "replay": compressed_replay.run,

@@ -11,9 +11,9 @@ namespace {
 
 template <class Visit>
 void visit_fields(RankPlacement& placement, Visit visit) {
-  visit(placement.node, placement.threads, placement.network_threads, placement.onednn_code, placement.host_limit.bytes,
-        placement.gpu.ordinal, placement.gpu.integrated, placement.gpu.total_bytes, placement.gpu.free_bytes,
-        placement.measured_host, placement.gpu.architecture);
+  visit(placement.node, placement.threads, placement.network_threads, placement.cores, placement.onednn_code,
+        placement.host_limit.bytes, placement.gpu.ordinal, placement.gpu.integrated, placement.gpu.total_bytes,
+        placement.gpu.free_bytes, placement.measured_host, placement.gpu.architecture);
   visit(placement.libraries.per_process);
   for (const GpuLibrary& library : kGpuLibraries)
     visit((placement.libraries.*library.memory).estimate, (placement.libraries.*library.memory).measured);

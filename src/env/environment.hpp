@@ -130,6 +130,10 @@ class EnvSpec {
   virtual const Spaces& spaces() const = 0;
   // How many threads a batch of this size can keep busy.
   virtual Index useful_threads(Index slots) const = 0;
+  // Whether other processes step its slots, so that send() returns at once.
+  virtual bool has_workers() const { return false; }
+  // Whether those can step either half of these slots without the other, even if the batch has one group.
+  virtual bool can_step_half(Index /*slots*/, Index /*threads*/) const { return false; }
   // Whether half of these slots take about half as long to step, and long enough to hide a round trip to a GPU.
   virtual bool gains_from_halves(Index slots, Index /*threads*/) const { return useful_threads(slots) >= 2; }
   // Whether resume() goes on with the episodes that were under way. If not, it starts new ones.

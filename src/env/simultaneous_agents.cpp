@@ -89,6 +89,8 @@ class SimultaneousSpec final : public EnvSpec {
 
   const Spaces& spaces() const override { return spaces_; }
   Index useful_threads(Index slots) const override { return joint_->useful_threads(slots); }
+  bool has_workers() const override { return joint_->has_workers(); }
+  bool can_step_half(Index slots, Index threads) const override { return joint_->can_step_half(slots, threads); }
   bool gains_from_halves(Index slots, Index threads) const override {
     return joint_->gains_from_halves(slots, threads);
   }

@@ -62,6 +62,7 @@ Machine Machine::without_gpus() const {
                                 .threads = placement.threads,
                                 .host_limit = placement.host_limit,
                                 .network_threads = placement.network_threads,
+                                .cores = placement.cores,
                                 .onednn_code = placement.onednn_code,
                                 .at_load = placement.at_load});
   }

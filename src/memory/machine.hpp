@@ -33,6 +33,7 @@ struct RankPlacement {
   // check uses that to try real NCCL on one GPU.
   std::string nccl_host = {};
   Index network_threads = 1;
+  Index cores = 1;        // its share of the node's
   Bytes onednn_code = 0;  // what oneDNN generates for this processor; 0 until measured
   ResidentMeter::Reading at_load = {};
 

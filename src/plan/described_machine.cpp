@@ -67,12 +67,14 @@ Machine describe_machine(const MachineDescription& description, const Settings& 
                                           : HostLimit{kLargestSize, "not checked; give memory.host_limit"};
   const Index threads = threads_of_each(divide_up(ranks, nodes), settings.actors.threads, is_this_machine);
   const Index network_threads = threads_of_each(divide_up(ranks, nodes), settings.device.threads, is_this_machine);
+  const Index cores = threads_of_each(divide_up(ranks, nodes), std::nullopt, is_this_machine);
   Machine machine;
   for (Index node = 0; node < nodes; ++node) {
     for (Index local_rank = 0; local_rank < share_of(ranks, node, nodes).count; ++local_rank) {
       RankPlacement& placement = machine.placements.emplace_back(
           RankPlacement{node, is_this_machine ? host_name() : fmt::format("node {}", node), threads, limit});
       placement.network_threads = network_threads;
+      placement.cores = cores;
       placement.onednn_code = measure_onednn_code();
       placement.at_load = resident_at_load();
       placement.libraries.context.estimate = settings.device.context_bytes;

@@ -110,18 +110,18 @@ void add_gpu_needs(MemoryNeeds& needs, const GpuPaths& paths) {
   needs.gpu_paths = paths;
 }
 
-void add_cpu_needs(MemoryNeeds& needs, const Network& network, Index max_sequences) {
+void add_cpu_needs(MemoryNeeds& needs, const Network& network, bool acts_in_halves, Index max_sequences) {
   const Graph& graph = network.graph();
   const Index step_rows = std::min(max_sequences, network.max_rows());
   for (Index layer = 0; layer < graph.size(); ++layer) {
     const LayerSpec& spec = graph[layer];
     if (network.operands().is_rounded(layer)) reserve_bf16_code(needs);
     if (spec.has_spatial_kernel()) {
-      constexpr Index kCopies = 5;  // one for each pass and batch size
+      const Index copies = acts_in_halves ? 7 : 5;  // one for each pass and batch size
       const Bytes filters = network.layout().weight(layer).size() * Bytes{sizeof(float)};
       const Index chunks = CpuConvolutions::chunks(graph.convolution(layer), network.max_rows());
       needs.convolution_chunks = std::max(needs.convolution_chunks, chunks);
-      needs.filter_bytes += kCopies * filters;
+      needs.filter_bytes += copies * filters;
       needs.filter_gradient_bytes = std::max(needs.filter_gradient_bytes, chunks * filters);
     } else if (spec.is_gemm() || spec.kind == LayerKind::kLstm) {
       const Index rows = network.max_rows() * spec.positions();

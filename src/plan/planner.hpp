@@ -56,6 +56,7 @@ Bytes estimate_workspace(const Graph& graph, Index rows);
 
 // These complete the needs of a rank whose buffers are in its layout.
 void add_gpu_needs(MemoryNeeds& needs, const GpuPaths& paths);
-void add_cpu_needs(MemoryNeeds& needs, const Network& network, Index max_sequences = std::numeric_limits<Index>::max());
+void add_cpu_needs(MemoryNeeds& needs, const Network& network, bool acts_in_halves = false,
+                   Index max_sequences = std::numeric_limits<Index>::max());
 
 }  // namespace lockstep

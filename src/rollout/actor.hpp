@@ -44,29 +44,6 @@ inline std::uint64_t acting_seed(const EpisodeKeys& keys) {
   return keys.purpose == Purpose::kEvaluationEpisodes ? keys.seed | std::uint64_t{1} << 63 : keys.seed;
 }
 
-// Takes `steps` steps of every slot on the host. `start` queues the actions of a group of slots at a step, and `finish`
-// steps them. With two groups, the device acts for one while the other's environments step. A CPU has no queue, so its
-// work is given to `finish`, for VectorEnv::step().
-template <class Start, class Finish>
-void act_and_step(Device& device, bool is_gpu, const VectorEnv& envs, Index steps, Start start, Finish finish) {
-  const Index groups = envs.groups();
-  const Index turns = steps * groups;
-  Index next = 0;
-  const auto start_next = [&] {
-    if (next < turns) start(next % groups, next / groups);
-    ++next;
-  };
-  const std::function<void()> meanwhile =
-      groups > 1 && !is_gpu ? std::function<void()>(std::cref(start_next)) : nullptr;
-  start_next();
-  for (Index turn = 0; turn < turns; ++turn) {
-    device.synchronize();
-    if (groups > 1 && is_gpu) start_next();
-    finish(turn % groups, turn / groups, meanwhile);
-    if (groups == 1) start_next();
-  }
-}
-
 // Bytes that are ordinary numbers in every type, for the trial of a graph.
 inline void make_up_records(std::span<std::byte> records) {
   for (std::size_t i = 0; i < records.size(); ++i) records[i] = static_cast<std::byte>(0x3B + i % 5);

@@ -2,7 +2,22 @@
 
 #include <algorithm>
 
+#include "rollout/act_and_step.hpp"
+
 namespace lockstep {
+namespace {
+
+// A CPU that waits for workers has time for the learner's pass through a separate value network. It takes a few steps
+// at once, so that the pass costs no more on a core that the workers share.
+Index steps_valued_together(const Actor& actor, const TrajectorySpec& spec) {
+  constexpr Index kMinRows = 32;
+  const bool learns_on_cpu = !actor.is_host_copy && !is_for_gpu(actor.policy.network().limits().paths);
+  const bool lacks_values = spec.keeps_steps && spec.needs_values && !actor.computes_values(spec);
+  if (!learns_on_cpu || !lacks_values || !actor.envs.has_workers()) return 0;
+  return divide_up(kMinRows, actor.envs.slots().count * actor.envs.spaces().players);
+}
+
+}  // namespace
 
 Collector::Collector(const MemoryScope& memory, const Actor& actor, const TrajectorySpec& spec)
     : spec_(spec),
@@ -15,6 +30,7 @@ Collector::Collector(const MemoryScope& memory, const Actor& actor, const Trajec
       states_(actor.memory, policy_.description().graph, envs_),
       is_host_copy_(actor.is_host_copy),
       computes_values_(actor.computes_values(spec)),
+      steps_valued_together_(steps_valued_together(actor, spec)),
       captures_(actor.can_capture(players_)) {
   const MemoryScope own = actor.memory.within("actors");
   const Index head_width = policy_.head().output_width();
@@ -45,7 +61,7 @@ void Collector::declare_trajectory(const MemoryScope& learning, const MemoryScop
   const Shape steps = {spec_.steps, rows_};
   const Range rows{envs_.slots().first * players_, rows_};
   trajectory_ = {learning, policy_, spec_, rows};
-  trajectory_.has_values = computes_values_;
+  trajectory_.has_values = computes_values_ || steps_valued_together_ > 0;
   if (on_host) {
     trajectory_.rewards = {learning, "rewards", steps};
     trajectory_.endings = {learning, "endings", steps};
@@ -170,11 +186,10 @@ void Collector::collect(Device& device, ActMode mode, Index first_step, StepObse
     return;
   }
   act_and_step(
-      device, is_for_gpu(policy_.network().limits().paths), envs_, spec_.steps,
+      device, envs_, spec_.steps,
       [&](Index group, Index step) { start_step(device, group, mode, step, first_step, observer); },
-      [&](Index group, Index step, const auto& meanwhile) {
-        finish_step(device, group, step, first_step, observer, meanwhile);
-      });
+      [&](Index group, Index step) { send_step(device, group, step, first_step, observer); },
+      [&](Index group, Index step) { receive_step(device, group, step, observer); });
   if (spec_.keeps_steps) keep_last_observations(device);
 }
 
@@ -197,21 +212,27 @@ void Collector::start_step(Device& device, Index group, ActMode mode, Index step
   if (spec_.updates_normalizer) policy_.loader().observe(envs_.of_slots(envs_.buffers().observations, slots));
 }
 
-void Collector::finish_step(Device& device, Index group, Index step, Index first_step, StepObserver& observer,
-                            const std::function<void()>& meanwhile) {
+void Collector::send_step(Device& device, Index group, Index step, Index first_step, StepObserver& observer) {
   const Range slots = envs_.group(group);
   const std::span<float> actions = envs_.of_slots(envs_.buffers().actions, slots);
   std::ranges::copy(envs_.of_slots(host_actions_, slots), actions.begin());
   policy_.scale_actions(actions);
   std::ranges::copy(actions, envs_.of_slots(envs_.buffers().greedy_actions, slots).begin());
   observer.before_step(device, slots, first_step + step);
+  envs_.send(slots);
+  const Index together = steps_valued_together_;
+  if (together > 0 && group + 1 == envs_.groups() && (step + 1) % together == 0)
+    queue_values(device, {step + 1 - together, together});
+}
+
+void Collector::receive_step(Device& device, Index group, Index step, StepObserver& observer) {
+  const Range slots = envs_.group(group);
   if (spec_.keeps_steps) {
-    envs_.step(
-        slots, [this, step](Range part) { keep_outcome(part, step); }, meanwhile);
+    envs_.receive(slots, [this, step](Range part) { keep_outcome(part, step); });
     if (spec_.keeps_final_observations) keep_final_observations(device, slots, step);
     if (truncations_) keep_truncations(device, slots, step);
   } else {
-    envs_.step(slots, {}, meanwhile);
+    envs_.receive(slots);
   }
   observer.after_step(slots);
 }
@@ -259,11 +280,17 @@ void Collector::keep_last_observations(Device& device) {
   queue_last_values(device);
 }
 
+// A recurrent policy has the states of only the newest step.
+void Collector::queue_values(Device& device, Range steps) const {
+  const Range rows{steps.first * rows_, steps.count * rows_};
+  policy_.act(device, acted_.observations.subspan(rows.first * record_bytes_, rows.count * record_bytes_),
+              states_.rows(), {.values = acted_.values.subspan(rows.first, rows.count)});
+}
+
 void Collector::queue_last_values(Device& device) const {
-  if (!computes_values_) return;
-  const Range all{0, envs_.slots().count};
-  policy_.act(device, at(acted_.observations, spec_.steps, all, record_bytes_), states_.rows(),
-              {.values = at(acted_.values, spec_.steps, all)});
+  if (!trajectory_.has_values) return;
+  const Index left = steps_valued_together_ > 0 ? spec_.steps % steps_valued_together_ : 0;
+  queue_values(device, {spec_.steps - left, left + 1});
 }
 
 void Collector::finish_trajectory(Device& learning, StepObserver& observer) {

@@ -69,13 +69,14 @@ class Collector {
   void queue_policy(Device& device, const StepArrays& arrays, Range slots, ActMode mode, RandomKey key) const;
   void queue_for_graph(Device& device, Index group) const;
   void start_step(Device& device, Index group, ActMode mode, Index step, Index first_step, StepObserver& observer);
-  void finish_step(Device& device, Index group, Index step, Index first_step, StepObserver& observer,
-                   const std::function<void()>& meanwhile);
+  void send_step(Device& device, Index group, Index step, Index first_step, StepObserver& observer);
+  void receive_step(Device& device, Index group, Index step, StepObserver& observer);
   void capture_step(Device& device, GraphCapturer& capturer, Index group);
   void keep_outcome(Range slots, Index step) const;
   void keep_final_observations(Device& device, Range slots, Index step);
   void keep_truncations(Device& device, Range slots, Index step);
   void keep_last_observations(Device& device);
+  void queue_values(Device& device, Range steps) const;
   void queue_last_values(Device& device) const;
   void upload_trajectory(Device& learning) const;
 
@@ -89,6 +90,7 @@ class Collector {
   RecurrentStates states_;
   bool is_host_copy_;
   bool computes_values_;
+  Index steps_valued_together_;  // while the workers step; 0 if they are valued another way
   bool captures_;
   Trajectory trajectory_;
   Trajectory acted_;  // what acting writes to: `trajectory_`, or its like on the host

@@ -1,5 +1,7 @@
 #include "rollout/multi_agent_collector.hpp"
 
+#include "rollout/act_and_step.hpp"
+
 namespace lockstep {
 
 std::optional<double> mean_return(const VectorEnv& envs, Index slot, std::span<const Index> agents,
@@ -54,11 +56,10 @@ void MultiAgentCollector::collect(Device& device, Index iteration, Index job_ste
     rollout.begin(device);
   }
   act_and_step(
-      device, is_for_gpu(rollouts_.front().actor().policy().network().limits().paths), envs_, spec_.steps,
+      device, envs_, spec_.steps,
       [&](Index slot_group, Index step) { start_step(device, slot_group, iteration * spec_.steps + step); },
-      [&](Index slot_group, Index /*step*/, const auto& meanwhile) {
-        finish_step(device, envs_.group(slot_group), meanwhile);
-      });
+      [&](Index slot_group, Index /*step*/) { send_step(envs_.group(slot_group)); },
+      [&](Index slot_group, Index /*step*/) { receive_step(device, envs_.group(slot_group)); });
   for (GroupRollout& rollout : rollouts_) rollout.end(device);
   for (std::optional<Network::FrozenWeights>& weights : frozen_) weights.reset();
 }
@@ -91,10 +92,14 @@ void MultiAgentCollector::start_step(Device& device, Index slot_group, Index ste
   }
 }
 
-void MultiAgentCollector::finish_step(Device& device, Range slots, const std::function<void()>& meanwhile) {
+void MultiAgentCollector::send_step(Range slots) {
   for (const GroupRollout& rollout : rollouts_) rollout.actor().deliver(slots);
   for (const OpponentPool& pool : pools_) pool.actor().deliver(slots);
-  envs_.step(slots, {}, meanwhile);
+  envs_.send(slots);
+}
+
+void MultiAgentCollector::receive_step(Device& device, Range slots) {
+  envs_.receive(slots);
   for (GroupRollout& rollout : rollouts_) rollout.after_step(device, slots);
   for (Index slot = slots.first; slot < slots.end(); ++slot) {
     if (envs_.ended(slot)) count_returns(slot);

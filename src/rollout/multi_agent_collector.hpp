@@ -29,7 +29,8 @@ class MultiAgentCollector {
  private:
   void draw_sides(Index slot, Index step);
   void start_step(Device& device, Index slot_group, Index step);
-  void finish_step(Device& device, Range slots, const std::function<void()>& meanwhile);
+  void send_step(Range slots);
+  void receive_step(Device& device, Range slots);
   void count_returns(Index slot);
 
   VectorEnv& envs_;

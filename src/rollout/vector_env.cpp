@@ -22,11 +22,12 @@ bool are_finite(const std::byte* first, Index count) {
 }  // namespace
 
 VectorEnv::VectorEnv(const MemoryScope& memory, const EnvSpec& env_spec, Range slots, const EnvResources& resources,
-                     bool on_device)
+                     bool on_device, ActingBatches batches)
     : env_spec_(env_spec),
       spaces_(env_spec.spaces()),
       slots_(slots),
-      groups_(on_device ? 1 : resources.groups),
+      batches_(on_device ? ActingBatches::kWhole : batches),
+      has_workers_(env_spec.has_workers()),
       record_bytes_(spaces_.record_bytes()),
       floats_(float_entries(spaces_)),
       totals_(memory.host<EpisodeTotals>("actors/episode_totals", {on_device ? 1 : slots.count})),
@@ -134,17 +135,23 @@ void VectorEnv::forget_episode(Index slot) {
   buffers_.terminated[slot] = buffers_.truncated[slot] = 0;
 }
 
-void VectorEnv::step(Range slots, const std::function<void(Range)>& after, const std::function<void()>& meanwhile) {
-  check_before_step();
+void VectorEnv::send(Range slots) {
   spaces_.clip_to_bounds(of_slots(buffers_.actions, slots));
+  if (!has_workers_) return;
+  if (batches_ != ActingBatches::kHalves) {
+    environment_->send(slots);
+  } else if (slots.end() == slots_.count) {
+    environment_->send({0, slots_.count});  // so that each worker is woken once
+  }
+}
+
+void VectorEnv::receive(Range slots, const std::function<void(Range)>& after) {
   const auto finish = [this, &after](Range part) {
     check_numbers(part);
     tally(part);
     if (after) after(part);
   };
-  if (meanwhile) {
-    environment_->send(slots);
-    meanwhile();
+  if (has_workers_) {
     environment_->receive(slots);
     finish(slots);
   } else {

@@ -11,18 +11,24 @@
 
 namespace lockstep {
 
+// How the policy takes a rank's slots. Halves give the same bits whether or not one steps during the other's inference.
+enum class ActingBatches { kWhole, kHalves, kOverlappingHalves };
+
 // A rank's slots, with the returns and lengths of their episodes. A Collector steps them.
 class VectorEnv {
  public:
   static constexpr Index kMaxGroups = 2;
 
   VectorEnv(const MemoryScope& memory, const EnvSpec& env_spec, Range slots, const EnvResources& resources = {},
-            bool on_device = false);
+            bool on_device = false, ActingBatches batches = ActingBatches::kWhole);
 
   Range slots() const { return slots_; }
-  // The slots take turns in groups, numbered from 0 on this rank.
-  Index groups() const { return groups_; }
-  Range group(Index number) const { return share_of(slots_.count, number, groups_); }
+  // The policy takes the slots in groups, numbered from 0 on this rank.
+  Index groups() const { return batches_ == ActingBatches::kWhole ? 1 : 2; }
+  Range group(Index number) const { return share_of(slots_.count, number, groups()); }
+  // Whether one group steps while the policy takes the other.
+  bool overlaps() const { return batches_ == ActingBatches::kOverlappingHalves; }
+  bool has_workers() const { return has_workers_; }
   const Spaces& spaces() const { return spaces_; }
   Bytes record_bytes() const { return record_bytes_; }
   // Those that it was last given.
@@ -54,9 +60,16 @@ class VectorEnv {
   void check_before_step() const {
     if (before_step_) before_step_();
   }
-  // `after` is called on parts of the slots, perhaps in several threads, once they have been checked and tallied.
-  // `meanwhile` is called while they step, if other processes step them, and must leave these slots alone.
-  void step(Range slots, const std::function<void(Range)>& after = {}, const std::function<void()>& meanwhile = {});
+  // Workers start on these slots' actions. Unless the groups overlap, they do so once the last has been sent.
+  void send(Range slots);
+  // Completes the step. `after` is called on parts of the slots, perhaps in several threads, once they have been
+  // checked and tallied.
+  void receive(Range slots, const std::function<void(Range)>& after = {});
+  void step(Range slots) {
+    check_before_step();
+    send(slots);
+    receive(slots);
+  }
   // After a rollout on the device, and a wait.
   void add_device_totals() { totals_.front() += on_device_.value().totals(*device_); }
 
@@ -107,7 +120,8 @@ class VectorEnv {
   const EnvSpec& env_spec_;
   Spaces spaces_;
   Range slots_;
-  Index groups_;
+  ActingBatches batches_;
+  bool has_workers_;
   Bytes record_bytes_;
   std::vector<FloatEntry> floats_;
   std::optional<DeviceVectorEnv> on_device_;

@@ -35,6 +35,7 @@ void choose_threads(const Group& world, const Group& node, const Settings& setti
     }
   }
   console.warn_once(world, warning);
+  placement.cores = cores.own;
   placement.threads = std::min(settings.actors.threads.value_or(cores.own), cores.pinned_to);
   placement.network_threads = std::min(settings.device.threads.value_or(cores.own), cores.pinned_to);
 }

@@ -208,6 +208,7 @@ void Settings::apply_placement(const Machine& machine, Index rank) {
   // Ranks have equal work and wait for the slowest, so more workers than it has would only take memory.
   resources = {rank, std::ranges::min(machine.placements, {}, &RankPlacement::threads).threads,
                machine.placements[rank].gpu.uuid};
+  actors.cores = std::ranges::min(machine.placements, {}, &RankPlacement::cores).cores;
   // Variants of this config, such as those that a refusal suggests, are then planned with as many. `resolved` keeps
   // what the user wrote.
   document.override_with(fmt::format("actors.threads={}", std::min(resources.threads, kMaxThreads)));

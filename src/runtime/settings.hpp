@@ -31,6 +31,7 @@ struct ActorSettings {
   std::optional<Index> threads;
   bool on_cpu = false;
   std::optional<bool> overlap;
+  Index cores = 1;  // of the rank that has fewest, after apply_placement()
 };
 
 // Who plays the other agents, where a policy does not play them all.

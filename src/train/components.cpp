@@ -38,12 +38,30 @@ std::unique_ptr<Policy> declare_host_copy(const MemoryScope& memory, const Setti
   return copy;
 }
 
-EnvResources resources_for(const Settings& settings, const RankShard& shard) {
+bool acts_on_gpu(const Settings& settings, const RankShard& shard) { return shard.on_gpu && !settings.actors.on_cpu; }
+
+// A CPU's rounding depends on the batch. So with workers it always acts in halves, and the cores decide only the order.
+ActingBatches acting_batches(const Settings& settings, const RankShard& shard) {
+  const EnvSpec& spec = *settings.env_spec;
   const Index slots = slots_of(settings, shard).count;
+  const Index threads = settings.resources.threads;
+  if (slots < 2) return ActingBatches::kWhole;
+  if (acts_on_gpu(settings, shard)) {
+    const bool overlaps = settings.actors.overlap.value_or(spec.gains_from_halves(slots, threads));
+    return overlaps ? ActingBatches::kOverlappingHalves : ActingBatches::kWhole;
+  }
+  if (settings.actors.overlap.value_or(settings.actors.cores > 1 && spec.can_step_half(slots, threads)))
+    return ActingBatches::kOverlappingHalves;
+  return spec.has_workers() ? ActingBatches::kHalves : ActingBatches::kWhole;
+}
+
+// Unless asked to, a CPU leaves each worker the slots that it has without overlap, since they may share a generator.
+EnvResources resources_for(const Settings& settings, const RankShard& shard) {
   EnvResources resources = settings.resources;
-  const bool gains =
-      shard.on_gpu && !settings.actors.on_cpu && settings.env_spec->gains_from_halves(slots, resources.threads);
-  if (slots >= 2 && settings.actors.overlap.value_or(gains)) resources.groups = 2;
+  if (acting_batches(settings, shard) == ActingBatches::kOverlappingHalves &&
+      (acts_on_gpu(settings, shard) || settings.actors.overlap == true)) {
+    resources.groups = 2;
+  }
   return resources;
 }
 
@@ -94,7 +112,7 @@ Components::Components(const MemoryScope& memory, const Settings& run_settings, 
     : settings(run_settings),
       groups(declare_groups(memory, settings, shard)),
       envs(memory, *settings.env_spec, slots_of(settings, shard), resources_for(settings, shard),
-           steps_on_device(settings, shard, paths())),
+           steps_on_device(settings, shard, paths()), acting_batches(settings, shard)),
       files(memory) {
   const AlgorithmConfig& algorithm = *settings.algorithm;
   if (settings.agents.trains_groups()) {
@@ -175,6 +193,11 @@ std::string Components::describe_gpu_arrays(const RankShard& shard) const {
   const std::string cause = needs_host_environments(settings, shard, paths());
   return fmt::format("The simulator's GPU arrays go through the host, since {}.",
                      cause.empty() ? "env.device is cpu" : cause);
+}
+
+std::string Components::describe_overlap() const {
+  if (!envs.overlaps() || settings.actors.overlap) return "";
+  return "The policy acts for half the slots while the other half steps (actors.overlap).";
 }
 
 void Components::sync_acting_policy(const Runtime& runtime) {
@@ -329,9 +352,10 @@ MemoryNeeds declare_training_rank(const Settings& settings, const Machine& machi
   if (!cause.empty() && settings.resolved.find("env.device") == "cuda")
     bad_input("env.device is cuda, but {}. Set env.device=auto", cause);
   const Index max_sequences = settings.algorithm->max_sequences(slots_of(settings, shard).count);
+  const bool acts_in_halves = components.envs.groups() > 1;
   needs.gradient_floats = std::ranges::max(components.all_reduce_lengths());
   for (const TrainState* state : components.networks()) {
-    if (!shard.on_gpu) add_cpu_needs(needs, state->network, max_sequences);
+    if (!shard.on_gpu) add_cpu_needs(needs, state->network, acts_in_halves, max_sequences);
   }
   if (shard.on_gpu) {
     GpuPaths paths = paths_to_try(components.paths(), components.graphs(), machine);
@@ -339,7 +363,7 @@ MemoryNeeds declare_training_rank(const Settings& settings, const Machine& machi
     add_gpu_needs(needs, paths);
   }
   for (const TrainedGroup& group : components.groups) {
-    if (group.policy_on_host) add_cpu_needs(needs, group.policy_on_host->network());
+    if (group.policy_on_host) add_cpu_needs(needs, group.policy_on_host->network(), acts_in_halves);
   }
   return needs;
 }

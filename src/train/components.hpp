@@ -54,6 +54,8 @@ struct Components {
   void report_paths(GpuPaths& paths) const;
   // Which way a GPU simulator's arrays take, and why. Empty for any other environment.
   std::string describe_gpu_arrays(const RankShard& shard) const;
+  // Empty unless `auto` chose to overlap.
+  std::string describe_overlap() const;
   void open_environments(ThreadPool& threads, Device& device);
   // The resident memory of the environments' processes.
   Bytes process_bytes();

@@ -97,6 +97,7 @@ void TrainingRank::allocate() {
                                [&](const MemoryScope& memory) { components_.emplace(memory, settings_, shard); });
   });
   if (const std::string way = components().describe_gpu_arrays(shard); !way.empty()) console_.say(way);
+  if (const std::string overlap = components().describe_overlap(); !overlap.empty()) console_.say(overlap);
   if (PathChoice* choice = hardware_.path_choice()) choice->choose_copies(components().files.staging());
   world_.run_or_fail_all([&] {
     threads_.emplace(

@@ -97,7 +97,7 @@ class Masked(Spaces):
 
 
 class Clock(gymnasium.Env):
-    """Pays 1 a step and never ends by itself. At step `at` of its life it does `mischief`."""
+    """Pays 1 a step and never ends by itself. At step `at` of its life it does `mischief`, or starts to leak."""
 
     observation_space = Box(-1, 1, (1,))
     action_space = Discrete(2)
@@ -122,7 +122,7 @@ class Clock(gymnasium.Env):
     def step(self, action):
         self.chatter()
         self.steps += 1
-        if self.leak:
+        if self.leak and self.steps >= self.at:
             self.held.append(b"x" * self.leak)
         seen = np.zeros(1, np.float32)
         if self.mischief and self.steps == self.at:
@@ -193,6 +193,27 @@ class FailInSlot(gymnasium.Wrapper):
 
     def step(self, action):
         assert not self.fails, "this slot broke"
+        return super().step(action)
+
+
+class LastWorkerWaits(gymnasium.Wrapper):
+    """In its step `at`, the worker that was started last logs whether another begins the next step."""
+
+    def __init__(self, env, at, seconds):
+        super().__init__(env)
+        self.at, self.seconds, self.steps = at, seconds, 0
+
+    def step(self, action):
+        self.steps += 1
+        if self.steps == self.at + 1:
+            Path("next step").touch()
+        if self.steps == self.at:
+            siblings = Path(f"/proc/{os.getppid()}/task/{os.getppid()}/children").read_text().split()
+            if int(siblings[-1]) == os.getpid():
+                deadline = time.monotonic() + self.seconds
+                while not Path("next step").exists() and time.monotonic() < deadline:
+                    time.sleep(0.01)
+                log("overtaken", Path("next step").exists())
         return super().step(action)
 
 

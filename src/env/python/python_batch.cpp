@@ -23,7 +23,8 @@ PythonBatch::PythonBatch(const MemoryScope& memory, Range slots, const StepBuffe
       slots_(slots),
       buffers_(buffers),
       resources_(std::move(resources)),
-      workers_per_group_(std::min(probed.gpu_arrays ? 1 : resources_.threads, slots.count / resources_.groups)),
+      workers_per_group_(std::min(probed.gpu_arrays ? 1 : resources_.threads,
+                                  slots.count / (settings.vector ? resources_.groups : 1))),
       worker_count_(workers_per_group_ * (settings.vector ? resources_.groups : 1)),
       action_width_(probed.spaces.action_width()),
       record_bytes_(probed.spaces.record_bytes()),
@@ -46,7 +47,9 @@ PythonBatch::~PythonBatch() {
 Range PythonBatch::run_of(Index worker, Index group) const {
   if (group >= resources_.groups || (settings_.vector && worker / workers_per_group_ != group)) return {};
   const Range whole = share_of(slots_.count, group, resources_.groups);
-  const Range share = share_of(whole.count, worker % workers_per_group_, workers_per_group_);
+  // The second half's longer runs go to the workers that have shorter ones of the first.
+  const Index shift = settings_.vector ? 0 : workers_per_group_ - whole.first % workers_per_group_;
+  const Range share = share_of(whole.count, (worker + shift) % workers_per_group_, workers_per_group_);
   return {whole.first + share.first, share.count};
 }
 

@@ -13,6 +13,12 @@ class PythonSpec final : public EnvSpec {
 
   const Spaces& spaces() const override { return probed_.spaces; }
   Index useful_threads(Index slots) const override { return has_gpu_arrays() ? 1 : slots; }
+  bool has_workers() const override { return true; }
+  // A native vector environment steps all of a worker's slots or none, so none may have slots of both halves.
+  bool can_step_half(Index slots, Index threads) const override {
+    const Index workers = std::min(threads, useful_threads(slots));
+    return !settings_.vector || share_of(slots, workers / 2, workers).first == share_of(slots, 1, 2).first;
+  }
   // A native vector environment would need twice the workers.
   bool gains_from_halves(Index slots, Index threads) const override {
     return !settings_.vector && slots >= 2 * threads;

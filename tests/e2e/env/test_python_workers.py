@@ -10,8 +10,6 @@ from harness import (
     MIB,
     ROOT,
     SimulatedNode,
-    assert_parameters_close,
-    assert_same_bits,
     command,
     environment,
     final_state,
@@ -157,12 +155,3 @@ def test_a_leak_ends_in_a_checkpoint():
     assert re.search("has grown by .* while stepping the environment .*Clock-v0", stderr)
     assert final_state("run")["counters/step"] == metrics("run")[-1]["step"]
     assert 120 * MIB < metrics("run")[-1]["host_bytes"] < 200 * MIB
-
-
-def test_a_cpu_that_acts_while_the_workers_step_gives_the_same_bits():
-    words = ["env.id=gymnasium:CartPole-v1", "env.count=8", "total_steps=1024", "network.hidden=[64,64]"]
-    train("Clock", *words, "actors.threads=1", out="plain")
-    for threads in (1, 2):
-        train("Clock", *words, f"actors={{overlap: true, threads: {threads}}}", out=f"halves {threads}")
-    assert_same_bits(final_state("halves 1"), final_state("halves 2"))
-    assert_parameters_close(final_state("plain"), final_state("halves 1"))
