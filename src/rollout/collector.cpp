@@ -7,14 +7,14 @@
 namespace lockstep {
 namespace {
 
-// A CPU that waits for workers has time for the learner's pass through a separate value network. It takes a few steps
-// at once, so that the pass costs no more on a core that the workers share.
+// A CPU that waits for its only slot's worker has time for the learner's pass through a separate value network. It
+// takes several steps at once, so that the pass costs no more on a core that the worker shares. With more slots the
+// workers fill the cores, and one pass afterwards on all threads is faster.
 Index steps_valued_together(const Actor& actor, const TrajectorySpec& spec) {
-  constexpr Index kMinRows = 32;
+  constexpr Index kSteps = 32;
   const bool learns_on_cpu = !actor.is_host_copy && !is_for_gpu(actor.policy.network().limits().paths);
   const bool lacks_values = spec.keeps_steps && spec.needs_values && !actor.computes_values(spec);
-  if (!learns_on_cpu || !lacks_values || !actor.envs.has_workers()) return 0;
-  return divide_up(kMinRows, actor.envs.slots().count * actor.envs.spaces().players);
+  return learns_on_cpu && lacks_values && actor.envs.has_workers() && actor.envs.slots().count == 1 ? kSteps : 0;
 }
 
 }  // namespace
@@ -221,8 +221,7 @@ void Collector::send_step(Device& device, Index group, Index step, Index first_s
   observer.before_step(device, slots, first_step + step);
   envs_.send(slots);
   const Index together = steps_valued_together_;
-  if (together > 0 && group + 1 == envs_.groups() && (step + 1) % together == 0)
-    queue_values(device, {step + 1 - together, together});
+  if (together > 0 && (step + 1) % together == 0) queue_values(device, {step + 1 - together, together});
 }
 
 void Collector::receive_step(Device& device, Index group, Index step, StepObserver& observer) {

@@ -38,33 +38,6 @@ std::unique_ptr<Policy> declare_host_copy(const MemoryScope& memory, const Setti
   return copy;
 }
 
-bool acts_on_gpu(const Settings& settings, const RankShard& shard) { return shard.on_gpu && !settings.actors.on_cpu; }
-
-// A CPU's rounding depends on the batch. So with workers it always acts in halves, and the cores decide only the order.
-ActingBatches acting_batches(const Settings& settings, const RankShard& shard) {
-  const EnvSpec& spec = *settings.env_spec;
-  const Index slots = slots_of(settings, shard).count;
-  const Index threads = settings.resources.threads;
-  if (slots < 2) return ActingBatches::kWhole;
-  if (acts_on_gpu(settings, shard)) {
-    const bool overlaps = settings.actors.overlap.value_or(spec.gains_from_halves(slots, threads));
-    return overlaps ? ActingBatches::kOverlappingHalves : ActingBatches::kWhole;
-  }
-  if (settings.actors.overlap.value_or(settings.actors.cores > 1 && spec.can_step_half(slots, threads)))
-    return ActingBatches::kOverlappingHalves;
-  return spec.has_workers() ? ActingBatches::kHalves : ActingBatches::kWhole;
-}
-
-// Unless asked to, a CPU leaves each worker the slots that it has without overlap, since they may share a generator.
-EnvResources resources_for(const Settings& settings, const RankShard& shard) {
-  EnvResources resources = settings.resources;
-  if (acting_batches(settings, shard) == ActingBatches::kOverlappingHalves &&
-      (acts_on_gpu(settings, shard) || settings.actors.overlap == true)) {
-    resources.groups = 2;
-  }
-  return resources;
-}
-
 // Why the slots cannot step on the device; empty if they can.
 std::string needs_host_environments(const Settings& settings, const RankShard& shard, const GpuPaths& paths) {
   if (!shard.on_gpu) return "this job has no GPU";
@@ -111,8 +84,9 @@ TrainedGroup::TrainedGroup(MemoryScope group_memory, const PolicyDescription& de
 Components::Components(const MemoryScope& memory, const Settings& run_settings, const RankShard& shard)
     : settings(run_settings),
       groups(declare_groups(memory, settings, shard)),
-      envs(memory, *settings.env_spec, slots_of(settings, shard), resources_for(settings, shard),
-           steps_on_device(settings, shard, paths()), acting_batches(settings, shard)),
+      overlap(choose_overlap(settings, shard)),
+      envs(memory, *settings.env_spec, slots_of(settings, shard), overlap.resources,
+           steps_on_device(settings, shard, paths()), overlap.batches),
       files(memory) {
   const AlgorithmConfig& algorithm = *settings.algorithm;
   if (settings.agents.trains_groups()) {
@@ -236,13 +210,16 @@ void Components::collect(const Runtime& runtime, Index iteration) {
   sync_acting_policy(runtime);
   const TrainingProgress progress = progress_at(settings, iteration);
   envs.set_progress(progress);
+  runtime.acting.limit_threads(overlap.acting_threads);
   if (collector) {
     Learner& learner = *groups.front().learner;
     collector->collect(runtime.acting, ActMode::kExplore, iteration * settings.algorithm->trajectory().steps, learner);
+    runtime.acting.limit_threads(std::nullopt);
     collector->finish_trajectory(runtime.device, learner);
     return;
   }
   multi_agent_collector.value().collect(runtime.acting, iteration, progress.step);
+  runtime.acting.limit_threads(std::nullopt);
   multi_agent_collector.value().upload_trajectories(runtime.device);
   for (TrainedGroup& group : groups) group.learner->queue_after_rollout(runtime.device);
   runtime.device.synchronize();

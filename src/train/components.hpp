@@ -8,6 +8,7 @@
 #include "plan/planner.hpp"
 #include "rollout/multi_agent_collector.hpp"
 #include "train/group_metrics.hpp"
+#include "train/overlap.hpp"
 
 namespace lockstep {
 
@@ -78,6 +79,7 @@ struct Components {
   const Settings& settings;
   Counters counters;
   std::deque<TrainedGroup> groups;
+  Overlap overlap;
   VectorEnv envs;
   // It has one of these two.
   std::optional<Collector> collector;

@@ -63,8 +63,9 @@ def test_slots_that_share_a_generator_stay_with_their_worker():
     assert_same_bits(final_state("auto"), final_state("false"))
 
 
-def test_one_vector_worker_cannot_overlap():
-    assert OVERLAPS not in train("CartPole-v1", "env.vector=true").stderr
+@pytest.mark.parametrize("override", ["env.vector=true", "env.count=1", "algorithm.rollout_steps=1"])
+def test_what_cannot_gain_does_not_overlap(override):
+    assert OVERLAPS not in train("CartPole-v1", "total_steps=8", override).stderr
 
 
 @pytest.mark.parametrize(("overlap", "goes_ahead"), [("auto", True), ("false", False)])
@@ -75,9 +76,10 @@ def test_one_half_goes_on_while_the_other_is_slow(overlap, goes_ahead):
     assert Path("overtaken").read_text().split() == [str(goes_ahead).lower()]
 
 
-@pytest.mark.parametrize("steps", [14, 15])
+@pytest.mark.parametrize("steps", [20, 64, 75])
 def test_values_taken_during_the_rollout_are_those_that_a_gpu_takes_after_it(steps):
     job = ["train", *PPO, POLE, f"algorithm={{rollout_steps: {steps}, learning_rate: 0.01}}", "network.shared=false"]
+    job += ["env.count=1"]
     run(*job, "--out", "cpu")
     run(*job, "device.tf32=false", "--out", "gpu", env=SimulatedNode(8).env)
     assert_parameters_close(final_state("cpu"), final_state("gpu"), 1e-4)
