@@ -10,7 +10,7 @@ CHEETAH = ["workloads/halfcheetah.yaml", "env.count=16", "algorithm={rollout_ste
 WIDE = "network.hidden=[512,256,128]"
 MINIGRID = "env.id=gymnasium:minigrid:MiniGrid-DoorKey-5x5-v0"
 JOBS = {
-    "ppo/breakout": ["../configs/ppo/breakout.yaml", "total_steps=3072", "algorithm.epochs=1"],
+    "LunarLander, 8 slots, 64-64": ["workloads/cartpole.yaml", "env.id=gymnasium:LunarLander-v3", "total_steps=20480"],
     "MiniGrid, 8 slots, an LSTM of 256": [
         "workloads/cartpole.yaml",
         MINIGRID,

@@ -5,7 +5,7 @@
 
 namespace lockstep {
 
-ThreadPool::ThreadPool(Index threads) : has_part_(threads), failures_(threads) {
+ThreadPool::ThreadPool(Index threads) : failures_(threads) {
   for (Index part = 1; part < threads; ++part) workers_.emplace_back([this, part] { work(part); });
 }
 
@@ -16,8 +16,8 @@ ThreadPool::~ThreadPool() {
   for (std::thread& worker : workers_) worker.join();
 }
 
-void ThreadPool::run(Range items, Index max_parts, const void* body, Call call) {
-  parts_ = std::clamp<Index>(max_parts, 1, std::ssize(workers_) + 1);
+void ThreadPool::run(Range items, Index grain, const void* body, Call call) {
+  parts_ = std::clamp<Index>(items.count / grain, 1, std::ssize(workers_) + 1);
   if (parts_ == 1) {
     call(body, items);
     return;
@@ -25,8 +25,7 @@ void ThreadPool::run(Range items, Index max_parts, const void* body, Call call) 
   items_ = items;
   body_ = body;
   call_ = call;
-  busy_ = static_cast<std::uint32_t>(parts_ - 1);
-  for (Index part = 1; part < parts_; ++part) has_part_[part] = true;
+  busy_ = static_cast<std::uint32_t>(workers_.size());
   ++round_;
   round_.notify_all();
   run_part(0);
@@ -41,6 +40,7 @@ void ThreadPool::run(Range items, Index max_parts, const void* body, Call call) 
 }
 
 void ThreadPool::run_part(Index part) noexcept {
+  if (part >= parts_) return;
   const Range share = share_of(items_.count, part, parts_);
   try {
     call_(body_, {items_.first + share.first, share.count});
@@ -50,13 +50,11 @@ void ThreadPool::run_part(Index part) noexcept {
 }
 
 void ThreadPool::work(Index part) {
-  for (std::uint32_t seen = round_; !closing_; seen = round_) {
-    if (has_part_[part].exchange(false)) {
-      run_part(part);
-      if (--busy_ == 0) busy_.notify_one();
-    } else {
-      round_.wait(seen);
-    }
+  for (std::uint32_t seen = 0;; ++seen) {
+    round_.wait(seen);
+    if (closing_) return;
+    run_part(part);
+    if (--busy_ == 0) busy_.notify_one();
   }
 }
 

@@ -3,7 +3,6 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
-#include <optional>
 #include <span>
 
 #include "core/device_span.hpp"
@@ -37,8 +36,6 @@ class Device {
   virtual DeviceResource pin(std::span<std::byte> host) = 0;
   virtual void launch(const Kernel& kernel) = 0;
   virtual void synchronize() = 0;
-  // Has a CPU use no more threads than this, until it is given another limit or none. No result changes.
-  virtual void limit_threads(std::optional<Index> /*limit*/) {}
 
   // Keeps what `work` queues, without running it, so that launch_graph() can queue it all as one. `work` must not wait.
   virtual DeviceResource capture(const std::function<void()>& /*work*/) { fail("this device cannot capture graphs"); }

@@ -73,6 +73,16 @@ std::deque<TrainedGroup> declare_groups(const MemoryScope& memory, const Setting
   return groups;
 }
 
+Index slot_multiply_adds(const std::deque<TrainedGroup>& groups) {
+  Index largest = 0;
+  for (const TrainedGroup& group : groups) {
+    const PolicyDescription& policy = group.policy.description();
+    for (Index layer = 0; layer < policy.graph.size(); ++layer)
+      largest = std::max(largest, policy.graph.multiply_adds(layer) * rows_per_slot(policy));
+  }
+  return largest;
+}
+
 }  // namespace
 
 TrainedGroup::TrainedGroup(MemoryScope group_memory, const PolicyDescription& description, const Settings& settings,
@@ -84,7 +94,7 @@ TrainedGroup::TrainedGroup(MemoryScope group_memory, const PolicyDescription& de
 Components::Components(const MemoryScope& memory, const Settings& run_settings, const RankShard& shard)
     : settings(run_settings),
       groups(declare_groups(memory, settings, shard)),
-      overlap(choose_overlap(settings, shard)),
+      overlap(choose_overlap(settings, shard, slot_multiply_adds(groups))),
       envs(memory, *settings.env_spec, slots_of(settings, shard), overlap.resources,
            steps_on_device(settings, shard, paths()), overlap.batches),
       files(memory) {
@@ -210,16 +220,13 @@ void Components::collect(const Runtime& runtime, Index iteration) {
   sync_acting_policy(runtime);
   const TrainingProgress progress = progress_at(settings, iteration);
   envs.set_progress(progress);
-  runtime.acting.limit_threads(overlap.acting_threads);
   if (collector) {
     Learner& learner = *groups.front().learner;
     collector->collect(runtime.acting, ActMode::kExplore, iteration * settings.algorithm->trajectory().steps, learner);
-    runtime.acting.limit_threads(std::nullopt);
     collector->finish_trajectory(runtime.device, learner);
     return;
   }
   multi_agent_collector.value().collect(runtime.acting, iteration, progress.step);
-  runtime.acting.limit_threads(std::nullopt);
   multi_agent_collector.value().upload_trajectories(runtime.device);
   for (TrainedGroup& group : groups) group.learner->queue_after_rollout(runtime.device);
   runtime.device.synchronize();

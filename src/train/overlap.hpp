@@ -1,7 +1,5 @@
 #pragma once
 
-#include <optional>
-
 #include "plan/planner.hpp"
 #include "rollout/vector_env.hpp"
 #include "runtime/settings.hpp"
@@ -12,9 +10,9 @@ namespace lockstep {
 struct Overlap {
   ActingBatches batches = ActingBatches::kWhole;
   EnvResources resources;
-  std::optional<Index> acting_threads;  // of a CPU: the cores that the other half's workers leave
 };
 
-Overlap choose_overlap(const Settings& settings, const RankShard& shard);
+// `slot_multiply_adds` are those of the largest layer, in acting for one slot.
+Overlap choose_overlap(const Settings& settings, const RankShard& shard, Index slot_multiply_adds);
 
 }  // namespace lockstep

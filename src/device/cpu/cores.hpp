@@ -34,9 +34,7 @@ class Cores {
   // About a tenth of a millisecond, or twice what waking a thread costs.
   static constexpr Index kMinMultiplies = 4'000'000;
 
-  explicit Cores(Index threads) : threads_(threads), limit_(threads) {}
-
-  void limit_threads(std::optional<Index> limit) { limit_ = std::min(limit.value_or(threads_), threads_); }
+  explicit Cores(Index threads) : threads_(threads) {}
 
   // Calls body(Range) on runs of at least `grain` of the chunks.
   template <class Body>
@@ -45,17 +43,16 @@ class Cores {
       const NoSubnormals guard;
       body(part);
     };
-    if (limit_ == 1 || chunks < 2 * grain) {
+    if (threads_ == 1 || chunks < 2 * grain) {
       flushed({0, chunks});
       return;
     }
     if (!pool_) pool_.emplace(std::min(threads_, kMaxChunks));  // a small network never comes here
-    pool_->for_parts({0, chunks}, grain, flushed, limit_);
+    pool_->for_parts({0, chunks}, grain, flushed);
   }
 
  private:
   Index threads_;
-  Index limit_;
   std::optional<ThreadPool> pool_;
 };
 

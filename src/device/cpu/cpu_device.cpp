@@ -38,7 +38,6 @@ class CpuDevice final : public Device {
     }
   }
   void synchronize() override {}
-  void limit_threads(std::optional<Index> limit) override { cores_.limit_threads(limit); }
 
  private:
   Fused multiply_checked(const Gemm& gemm) override {

@@ -63,7 +63,9 @@ def test_slots_that_share_a_generator_stay_with_their_worker():
     assert_same_bits(final_state("auto"), final_state("false"))
 
 
-@pytest.mark.parametrize("override", ["env.vector=true", "env.count=1", "algorithm.rollout_steps=1"])
+@pytest.mark.parametrize(
+    "override", ["env.vector=true", "env.count=1", "algorithm.rollout_steps=1", "network.hidden=[1500,1500]"]
+)
 def test_what_cannot_gain_does_not_overlap(override):
     assert OVERLAPS not in train("CartPole-v1", "total_steps=8", override).stderr
 

@@ -23,22 +23,6 @@ TEST(ThreadPool, VisitsEachItemOnceOnAsManyThreadsAsTheGrainAllows) {
   }
 }
 
-TEST(ThreadPool, KeepsToALimitThatChangesWithEveryCall) {
-  ThreadPool pool(4);
-  for (Index round = 0; round < 5000; ++round) {
-    const Index limit = 1 + round * 3 % 5;
-    std::atomic<Index> parts = 0;
-    std::atomic<Index> items = 0;
-    const auto count = [&](Range part) {
-      ++parts;
-      items += part.count;
-    };
-    pool.for_parts({0, 16}, 1, count, limit);
-    ASSERT_EQ(parts, std::min<Index>(limit, 4));
-    ASSERT_EQ(items, 16);
-  }
-}
-
 TEST(ThreadPool, PassesOnAWorkersFailureAndCarriesOn) {
   ThreadPool pool(2);
   const auto throw_in_worker = [](Range part) {
