@@ -41,8 +41,7 @@ void read_actors(ConfigReader& config, Settings& settings) {
   settings.resources.threads = settings.actors.threads.value_or(1);
   settings.actors.on_cpu =
       config.choice("actors.device", "auto", {"auto", "cpu"}, "; auto is wherever device.kind learns") == "cpu";
-  const std::string overlap = config.choice("actors.overlap", "auto", {"auto", "true", "false"});
-  if (overlap != "auto") settings.actors.overlap = overlap == "true";
+  settings.actors.overlap = config.optional_flag("actors.overlap", "auto");
 }
 
 double read_stall_timeout(ConfigReader& config) { return config.seconds("stop.stall_timeout", "10min"); }

@@ -51,7 +51,7 @@ def test_the_cores_change_no_bit(name):
 def test_the_key_changes_no_bit_even_between_the_pieces_of_a_run():
     job = ["train", *JOBS["wide layers"], "total_steps=225", "actors.threads=2", "--resume"]
     run(*job, "actors.overlap=false", "--out", "whole")
-    run(*job, "actors.overlap=true", "stop.after_steps=75", "--out", "pieces", status=75)
+    run(*job, "actors.overlap=yes", "stop.after_steps=75", "--out", "pieces", status=75)
     run(*job, "actors.overlap=auto", "stop.after_steps=75", "--out", "pieces", status=75)
     run(*job, "actors.overlap=false", "--out", "pieces")
     assert_same_bits(final_state("whole"), final_state("pieces"))
