@@ -48,7 +48,7 @@ def test_only_the_table_names_an_algorithm():
 
 
 def test_only_the_collectors_and_the_evaluation_of_agents_step_environments():
-    steppers = [path for path, text in SOURCES.items() if re.search(r"envs_?(\.|->|\(\)\.)step\(", text)]
+    steppers = [path for path, text in SOURCES.items() if re.search(r"envs_?(\.|->|\(\)\.)(step|send)\(", text)]
     assert sorted(map(str, steppers)) == [
         "eval/players.cpp",
         "rollout/collector.cpp",
